@@ -1,0 +1,66 @@
+//! Reads a bundle's files from disk.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use callgate_policy::{Bundle, LOCK_FILE, RULE_EXTENSION, Site, Source};
+
+use crate::{Error, resolve};
+
+/// Where a bundle and its state are.
+#[derive(Debug, Clone)]
+pub struct Location {
+    /// Absolute, with its links followed.
+    pub dir: PathBuf,
+    pub manifest: String,
+    pub state: PathBuf,
+}
+
+impl Location {
+    pub fn source(&self) -> Result<Source, Error> {
+        let failed = |path: &Path| {
+            let path = path.to_owned();
+            move |source| Error::Read { path, source }
+        };
+        let read = |name: &str| read_text(&self.dir.join(name)).map_err(failed(&self.dir.join(name)));
+        let mut source = Source { manifest: read(&self.manifest)?, ..Source::default() };
+        source.lock = match read(LOCK_FILE) {
+            Err(Error::Read { source, .. }) if source.kind() == ErrorKind::NotFound => None,
+            other => Some(other?),
+        };
+        for entry in fs::read_dir(&self.dir).map_err(failed(&self.dir))? {
+            let name = entry.map_err(failed(&self.dir))?.file_name().to_string_lossy().into_owned();
+            // Editors and macOS leave `.#rules.cedar` and `._rules.cedar` beside the real file.
+            if name.to_lowercase().ends_with(RULE_EXTENSION) && !name.starts_with(".#") && !name.starts_with("._") {
+                source.rules.insert(name.clone(), read(&name)?);
+            }
+        }
+        Ok(source)
+    }
+
+    /// The bundle as it is on disk now, not yet validated.
+    pub fn compile(&self) -> Result<Bundle, Error> {
+        self.compile_source(self.source()?)
+    }
+
+    pub fn compile_source(&self, source: Source) -> Result<Bundle, Error> {
+        let real = |path: &str| resolve::path(path).map_or_else(|_| path.to_owned(), |resolved| resolved.real);
+        let absolute =
+            |path: &Path| real(&std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).to_string_lossy());
+        let site = Site {
+            dir: self.dir.to_string_lossy().into_owned(),
+            home: std::env::home_dir().map(|home| home.to_string_lossy().into_owned()),
+            links: Vec::new(),
+            manifest: self.manifest.clone(),
+            state: absolute(&self.state),
+        };
+        Ok(Bundle::survey(source, site, &real)?)
+    }
+}
+
+/// Without a byte-order mark and with plain line ends, so that a bundle has one version however it was checked out.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    let text = fs::read_to_string(path)?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}

@@ -1,0 +1,143 @@
+//! Turns a credential into a caller, and records the attempts that fail.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use callgate_ledger::Token;
+use callgate_ledger::record::{Door, Rejection};
+use callgate_policy::Caller;
+use jiff::Timestamp;
+
+use super::{Gate, Live};
+
+const MAX_CACHED_TOKENS: usize = 100_000;
+
+/// Anyone who can reach the listener can fail to sign in, so only this many failures a second get a record each. The
+/// rest are counted into one.
+const RECORDS_PER_SECOND: u32 = 5;
+
+/// An authenticated caller.
+#[derive(Debug, Clone)]
+pub struct Identity {
+    pub caller: Arc<Caller>,
+    /// With the epoch in which it was last seen to be valid.
+    token: Option<(Arc<Token>, i64)>,
+}
+
+/// A request that gets no decision.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Rejected {
+    #[error("there is no bearer token; send `Authorization: Bearer TOKEN`")]
+    Missing,
+    #[error("the token is unknown")]
+    Unknown,
+    #[error("the token has expired")]
+    Expired,
+    #[error("the token was revoked")]
+    Revoked,
+    #[error("the log cannot be read: {0}")]
+    Unavailable(String),
+}
+
+impl Identity {
+    /// A caller that whoever started the process vouches for.
+    pub fn fixed(caller: Caller) -> Self {
+        Self { caller: caller.into(), token: None }
+    }
+
+    pub(super) fn token_id(&self) -> Option<Arc<str>> {
+        self.token.as_ref().map(|(token, _)| Arc::clone(&token.id))
+    }
+}
+
+impl Rejected {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Missing => "token-missing",
+            Self::Unknown => "token-unknown",
+            Self::Expired => "token-expired",
+            Self::Revoked => "token-revoked",
+            Self::Unavailable(_) => "record-unavailable",
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Failures {
+    window: Option<Instant>,
+    recorded: u32,
+    /// How many had no record of their own, and the door of the last.
+    counted: Option<(u64, Door)>,
+}
+
+impl Gate {
+    pub(crate) fn authenticate(&self, secret: Option<&[u8]>, door: Door) -> Result<Identity, Rejected> {
+        let secret = secret.ok_or_else(|| self.failed(Rejected::Missing, None, door))?;
+        let live = self.live();
+        let cached = live.tokens.read().get(secret).cloned();
+        let token = match cached {
+            Some(token) => token,
+            None => {
+                let stored =
+                    self.ledger.store().token(secret).map_err(|error| Rejected::Unavailable(error.to_string()))?;
+                let token = Arc::new(stored.ok_or_else(|| self.failed(Rejected::Unknown, None, door))?);
+                let mut tokens = live.tokens.write();
+                if tokens.len() >= MAX_CACHED_TOKENS {
+                    tokens.clear();
+                }
+                tokens.insert(secret.into(), Arc::clone(&token));
+                token
+            }
+        };
+        self.check_token(&token, door)?;
+        Ok(Identity { caller: Arc::clone(&token.caller), token: Some((token, live.epoch)) })
+    }
+
+    /// Looks a token up again if it was checked in another epoch than the one that a decision will be made in.
+    pub(super) fn confirm(&self, identity: &Identity, live: &Live, door: Door) -> Result<(), Rejected> {
+        let Some((token, _)) = identity.token.as_ref().filter(|(_, epoch)| *epoch != live.epoch) else { return Ok(()) };
+        let stored =
+            self.ledger.store().token_by_id(&token.id).map_err(|error| Rejected::Unavailable(error.to_string()))?;
+        self.check_token(&stored.ok_or(Rejected::Unknown)?, door)
+    }
+
+    fn check_token(&self, token: &Token, door: Door) -> Result<(), Rejected> {
+        match token {
+            Token { revoked: true, .. } => Err(self.failed(Rejected::Revoked, Some(token), door)),
+            Token { expires, .. } if *expires <= Timestamp::now() => {
+                Err(self.failed(Rejected::Expired, Some(token), door))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn failed(&self, rejected: Rejected, token: Option<&Token>, door: Door) -> Rejected {
+        self.record_stranger(rejected.code(), token, door);
+        rejected
+    }
+
+    /// Records a request whose sender is not known to be a caller, at a bounded rate.
+    pub(crate) fn record_stranger(&self, cause: &'static str, token: Option<&Token>, door: Door) {
+        self.record_failures(false);
+        let mut failures = self.failures.lock();
+        failures.window.get_or_insert_with(Instant::now);
+        if failures.recorded >= RECORDS_PER_SECOND {
+            failures.counted = Some((failures.counted.map_or(0, |(count, _)| count) + 1, door));
+            return;
+        }
+        failures.recorded += 1;
+        let (agent, token) = token.map(|token| (token.caller.agent.clone(), token.id.to_string())).unzip();
+        drop(self.ledger.reject(Rejection { agent, cause: cause.into(), count: 1, door, token }, String::new()));
+    }
+
+    /// Once a second has passed, or `now`, records the failures that were only counted.
+    pub(super) fn record_failures(&self, now: bool) {
+        let mut failures = self.failures.lock();
+        if (now || failures.window.is_some_and(|start| start.elapsed() >= Duration::from_secs(1)))
+            && let Some((count, door)) = std::mem::take(&mut *failures).counted
+        {
+            let rejection = Rejection { agent: None, cause: "unauthenticated".into(), count, door, token: None };
+            drop(self.ledger.reject(rejection, String::new()));
+        }
+    }
+}

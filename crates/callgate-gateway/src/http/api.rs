@@ -1,0 +1,121 @@
+//! The JSON API: `/v1/calls`, `/v1/decisions` and `/v1/tools`.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use callgate_ledger::record::Door;
+use callgate_mcp::wire::{Object, Reply};
+use callgate_policy::text::{quoted, suggestion};
+use callgate_policy::{Call, Claims, Tool, ToolRef, json};
+use http::StatusCode;
+use serde_json::{Value, json};
+
+use super::body::{self, Detached, Response, Unread, json_response, problem};
+use super::{Request, Server};
+use crate::{Identity, Judged, Rejected};
+
+impl Server {
+    pub(super) async fn call(&self, identity: Identity, door: Door, request: Request) -> Result<Response, Rejected> {
+        let malformed = |message| Unread { status: StatusCode::BAD_REQUEST, cause: "malformed", message };
+        let call = match body::read(request).await.and_then(|body| parse(&identity, &body).map_err(malformed)) {
+            Ok(call) => call,
+            Err(Unread { status, cause, message }) => {
+                self.gate.reject(&identity, door, cause, &message).await;
+                return Ok(problem(status, cause, &message));
+            }
+        };
+        let (gate, drain) = (Arc::clone(&self.gate), self.stopping.subscribe());
+        let work = async move {
+            let _drain = drain;
+            gate.call(&identity, door, call, None).await
+        };
+        Ok(json_response(StatusCode::OK, render(&Detached::new(work).await?)))
+    }
+
+    pub(super) async fn list_tools(&self, identity: &Identity) -> Result<Response, Rejected> {
+        let describe = |tool: &Tool| {
+            let mut definition = tool.definition(&tool.id);
+            let extra =
+                [("id", json!(tool.id)), ("effect", json!(tool.effect)), ("approval", tool.needs_approval.into())];
+            definition
+                .as_object_mut()
+                .into_iter()
+                .for_each(|members| members.extend(extra.clone().map(|(key, value)| (key.to_owned(), value))));
+            definition
+        };
+        let list = self.gate.tools(identity, Door::Api, |bundle, tools| {
+            json!({ "policy_version": bundle.version(), "tools": tools.into_iter().map(describe).collect::<Vec<_>>() })
+        });
+        Ok(json_response(StatusCode::OK, list.await?.to_string().into()))
+    }
+}
+
+fn parse(identity: &Identity, body: &[u8]) -> Result<Call, String> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let body = json::parse(body).map_err(|error| format!("the body cannot be read: {error}"))?;
+    let mut body =
+        Members::of(Some(body), "the body", &["tool", "arguments", "session", "justification", "agent", "context"])?;
+    let mut context = Members::of(body.take("context"), "`context`", &["approval", "elevated"])?;
+    let tool = body.text("tool")?.ok_or("`tool` is required, such as \"db.query\"")?;
+    let mut call = Call::new(Arc::clone(&identity.caller), ToolRef::Id(tool), body.take("arguments"));
+    call.claims = Claims {
+        agent: body.text("agent")?,
+        session: body.text("session")?,
+        justification: body.text("justification")?,
+        approval: context.text("approval")?,
+        elevated: context
+            .take("elevated")
+            .map_or(Some(false), |flag| flag.as_bool())
+            .ok_or("`elevated` must be true or false")?,
+    };
+    Ok(call)
+}
+
+/// An object that has no unknown member: a misspelt `arguments` would otherwise run the tool with none.
+struct Members(Object);
+
+impl Members {
+    fn of(value: Option<Value>, what: &str, known: &[&str]) -> Result<Self, String> {
+        let members = match value {
+            Some(Value::Object(members)) => members,
+            None => Object::new(),
+            Some(_) => return Err(format!("{what} must be a JSON object")),
+        };
+        match members.keys().find(|key| !known.contains(&key.as_str())) {
+            Some(key) => {
+                Err(format!("{what} has an unknown member {}; {}", quoted(key), suggestion(key, known.iter().copied())))
+            }
+            None => Ok(Self(members)),
+        }
+    }
+
+    fn take(&mut self, key: &str) -> Option<Value> {
+        self.0.get_mut(key).map(Value::take).filter(|value| !value.is_null())
+    }
+
+    fn text(&mut self, key: &str) -> Result<Option<String>, String> {
+        match self.take(key) {
+            Some(Value::String(text)) => Ok(Some(text)),
+            None => Ok(None),
+            Some(_) => Err(format!("`{key}` must be a string")),
+        }
+    }
+}
+
+/// The upstream's bytes go into the answer as they are.
+fn render(judged: &Judged) -> Bytes {
+    let summary = Reply::result(&judged.summary());
+    if judged.ran.is_none() {
+        return summary.bytes().clone();
+    }
+    let open = summary.bytes().strip_suffix(b"}").unwrap_or_default();
+    match judged.tool_reply() {
+        Reply::Result(result) => [open, br#","result":"#, &result, b"}"].concat().into(),
+        error @ Reply::Error(_) => {
+            let result = Reply::result(
+                &json!({ "content": [{ "type": "text", "text": error.error_message() }], "isError": true }),
+            );
+            [open, br#","result":"#, result.bytes(), br#","error":"#, error.bytes(), b"}"].concat().into()
+        }
+    }
+}

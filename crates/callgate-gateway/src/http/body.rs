@@ -1,0 +1,147 @@
+//! Reads request bodies within their limits, and makes responses.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use callgate_policy::json::MAX_MESSAGE_BYTES;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, EXPECT};
+use http::{HeaderValue, StatusCode};
+use http_body_util::{BodyExt, Either, Full, LengthLimitError, Limited};
+use hyper::body::{Body, Frame};
+use serde_json::json;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, Sleep, sleep, timeout};
+
+use super::Request;
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+pub(super) type Response = http::Response<Either<Full<Bytes>, EventStream>>;
+
+pub(super) struct Unread {
+    pub status: StatusCode,
+    pub cause: &'static str,
+    pub message: String,
+}
+
+pub(super) async fn read(mut request: Request) -> Result<Bytes, Unread> {
+    let unread = |status, cause, message| Err(Unread { status, cause, message });
+    if request.body().size_hint().lower() <= MAX_MESSAGE_BYTES as u64 {
+        match timeout(BODY_TIMEOUT, Limited::new(request.body_mut(), MAX_MESSAGE_BYTES).collect()).await {
+            Ok(Ok(body)) => return Ok(body.to_bytes()),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => drop(request.headers_mut().remove(EXPECT)),
+            Ok(Err(error)) => {
+                return unread(StatusCode::BAD_REQUEST, "malformed", format!("the body cannot be read: {error}"));
+            }
+            Err(_) => {
+                return unread(
+                    StatusCode::REQUEST_TIMEOUT,
+                    "malformed",
+                    format!("the body did not arrive within {BODY_TIMEOUT:?}"),
+                );
+            }
+        }
+    }
+    Box::pin(skip(request)).await;
+    unread(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        "too-large",
+        format!("the message is larger than {} MiB", MAX_MESSAGE_BYTES >> 20),
+    )
+}
+
+/// Many clients read no response until they have sent their whole body, and would see only a broken pipe.
+pub(super) async fn skip(mut request: Request) {
+    if !request.headers().contains_key(EXPECT) {
+        let discard = async {
+            while let Ok(Some(Ok(_))) = timeout(Duration::from_millis(200), request.body_mut().frame()).await {}
+        };
+        drop(timeout(Duration::from_secs(2), discard).await);
+    }
+}
+
+pub(super) fn empty(status: StatusCode) -> Response {
+    let mut response = Response::new(Either::Left(Full::default()));
+    *response.status_mut() = status;
+    response
+}
+
+pub(super) fn json_response(status: StatusCode, body: Bytes) -> Response {
+    let mut response = empty(status).map(|_| Either::Left(body.into()));
+    response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+    response
+}
+
+pub(super) fn problem(status: StatusCode, code: &str, message: &str) -> Response {
+    json_response(status, json!({ "error": code, "message": message }).to_string().into())
+}
+
+/// A response of server-sent events that ends when `messages` does.
+pub(super) fn event_stream(messages: mpsc::Receiver<Bytes>) -> Response {
+    let mut response =
+        Response::new(Either::Right(EventStream { messages, keep_alive: Box::pin(sleep(Duration::ZERO)) }));
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}
+
+pub(super) struct EventStream {
+    messages: mpsc::Receiver<Bytes>,
+    keep_alive: Pin<Box<Sleep>>,
+}
+
+impl Body for EventStream {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let data = match self.messages.poll_recv(context) {
+            Poll::Ready(Some(message)) => [b"event: message\ndata: ", &*message, b"\n\n"].concat().into(),
+            Poll::Ready(None) => return Poll::Ready(None),
+            Poll::Pending => {
+                std::task::ready!(self.keep_alive.as_mut().poll(context).map(|()| Bytes::from_static(b":\n\n")))
+            }
+        };
+        self.keep_alive.as_mut().reset(Instant::now() + KEEP_ALIVE);
+        Poll::Ready(Some(Ok(Frame::data(data))))
+    }
+}
+
+/// Work that goes on by itself if the client hangs up, which is no cancellation.
+pub(super) struct Detached<T: Send + 'static>(Option<Pin<Box<dyn Future<Output = T> + Send>>>);
+
+impl<T: Send + 'static> Detached<T> {
+    pub fn new(work: impl Future<Output = T> + Send + 'static) -> Self {
+        Self(Some(Box::pin(work)))
+    }
+}
+
+impl<T: Send + 'static> Future for Detached<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        let Some(work) = &mut self.0 else { return Poll::Pending };
+        let done = std::task::ready!(work.as_mut().poll(context));
+        self.0 = None;
+        Poll::Ready(done)
+    }
+}
+
+impl<T: Send + 'static> Drop for Detached<T> {
+    fn drop(&mut self) {
+        if let (Some(work), false, Ok(runtime)) =
+            (self.0.take(), std::thread::panicking(), tokio::runtime::Handle::try_current())
+        {
+            runtime.spawn(work);
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The agents' HTTP listener: its connections, and the way from a request to its handler.
+
+mod api;
+mod body;
+mod guard;
+mod mcp;
+mod sessions;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use callgate_ledger::record::Door;
+use callgate_policy::Caller;
+use http::header::{ALLOW, AUTHORIZATION, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use serde_json::json;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+
+use self::body::{Response, json_response, problem};
+use self::sessions::Sessions;
+use crate::{Gate, Identity, Rejected};
+
+/// Further connections wait in the system's backlog.
+const MAX_CONNECTIONS: usize = 10_000;
+
+/// How long a connection may stay silent before a request's head is complete.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
+
+/// How long calls that are under way may still take after a signal.
+const DRAIN: Duration = Duration::from_secs(25);
+
+#[derive(Debug, Default)]
+pub struct Options {
+    /// Who a request without a token is taken to be.
+    pub anonymous: Option<Caller>,
+    /// Host names to answer to besides loopback ones.
+    pub hosts: Vec<String>,
+    /// Web origins that may call besides loopback ones.
+    pub origins: Vec<String>,
+}
+
+struct Server {
+    gate: Arc<Gate>,
+    anonymous: Option<Identity>,
+    guard: guard::Guard,
+    sessions: Sessions,
+    /// Becomes true at shutdown. Everything that shutdown waits for holds a receiver.
+    stopping: watch::Sender<bool>,
+}
+
+type Request = http::Request<Incoming>;
+
+/// Serves until `stop` completes, then lets the calls that are under way finish.
+pub async fn serve(gate: Arc<Gate>, listener: TcpListener, options: Options, stop: impl Future<Output = ()>) {
+    let on_loopback = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
+    let server = Arc::new(Server {
+        gate,
+        anonymous: options.anonymous.filter(|_| on_loopback).map(Identity::fixed),
+        guard: guard::Guard::new(on_loopback, options.hosts, options.origins),
+        sessions: Sessions::default(),
+        stopping: watch::Sender::new(false),
+    });
+    let mut connections = tokio::task::JoinSet::new();
+    let accept = async {
+        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+            while connections.try_join_next().is_some() {}
+            match listener.accept().await {
+                Ok((stream, _)) => drop(connections.spawn(Arc::clone(&server).connection(stream, place))),
+                Err(error) => {
+                    tracing::warn!("a connection could not be accepted: {error}");
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    };
+    tokio::select! {
+        () = accept => {}
+        () = stop => {}
+    }
+    drop(listener);
+    server.stopping.send_replace(true);
+    drop(timeout(DRAIN, server.stopping.closed()).await);
+    connections.shutdown().await;
+}
+
+impl Server {
+    async fn connection(self: Arc<Self>, stream: TcpStream, _place: tokio::sync::OwnedSemaphorePermit) {
+        drop(stream.set_nodelay(true));
+        let mut stopping = self.stopping.subscribe();
+        let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(self.route(request).await) });
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+        let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            _ = stopping.wait_for(|stopping| *stopping) => {}
+        }
+        connection.as_mut().graceful_shutdown();
+        drop(connection.await);
+    }
+
+    async fn route(&self, request: Request) -> Response {
+        let (door, methods) = match request.uri().path() {
+            "/mcp" | "/mcp/" => (Door::McpHttp, "GET, POST, DELETE"),
+            "/v1/calls" => (Door::Api, "POST"),
+            "/v1/decisions" => (Door::Decisions, "POST"),
+            "/v1/tools" => (Door::Api, "GET"),
+            "/healthz" => return self.health(),
+            _ => {
+                return problem(
+                    StatusCode::NOT_FOUND,
+                    "not-found",
+                    "the paths are /mcp, /v1/calls, /v1/decisions, /v1/tools and /healthz",
+                );
+            }
+        };
+        if let Err((cause, message)) = self.guard.check(&request) {
+            self.gate.record_stranger(cause, None, door);
+            return problem(StatusCode::FORBIDDEN, cause, &message);
+        }
+        let identity = match self.identify(request.headers(), door) {
+            Ok(identity) => identity,
+            Err(rejected) => {
+                Box::pin(body::skip(request)).await;
+                return turn_away(&rejected);
+            }
+        };
+        let answer = match (door, request.method()) {
+            (_, method) if !methods.split(", ").any(|allowed| allowed == method) => {
+                let mut response =
+                    problem(StatusCode::METHOD_NOT_ALLOWED, "method-not-allowed", &format!("use {methods}"));
+                response.headers_mut().insert(ALLOW, HeaderValue::from_static(methods));
+                Ok(response)
+            }
+            (Door::McpHttp, _) => self.mcp(identity, request).await,
+            (_, &Method::GET) => Box::pin(self.list_tools(&identity)).await,
+            _ => self.call(identity, door, request).await,
+        };
+        answer.unwrap_or_else(|rejected| turn_away(&rejected))
+    }
+
+    /// A token that is sent is always checked, even where none is needed.
+    fn identify(&self, headers: &HeaderMap, door: Door) -> Result<Identity, Rejected> {
+        match (headers.get(AUTHORIZATION), &self.anonymous) {
+            (None, Some(anonymous)) => Ok(anonymous.clone()),
+            (header, _) => {
+                let credential = header.and_then(|header| header.as_bytes().split_at_checked(7));
+                let secret = credential
+                    .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
+                    .map(|(_, secret)| secret.trim_ascii());
+                self.gate.authenticate(secret, door)
+            }
+        }
+    }
+
+    /// Whether the process serves. A log that cannot be written is reported, and mends without a restart.
+    fn health(&self) -> Response {
+        let log = if self.gate.ledger().fault().is_some() { "unavailable" } else { "ok" };
+        json_response(StatusCode::OK, json!({ "status": "ok", "log": log }).to_string().into())
+    }
+}
+
+fn turn_away(rejected: &Rejected) -> Response {
+    let (status, challenge) = match rejected {
+        Rejected::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
+        Rejected::Missing => (StatusCode::UNAUTHORIZED, Some("Bearer")),
+        _ => (StatusCode::UNAUTHORIZED, Some("Bearer error=\"invalid_token\"")),
+    };
+    let mut response = problem(status, rejected.code(), &rejected.to_string());
+    response.headers_mut().extend(challenge.map(|challenge| (WWW_AUTHENTICATE, HeaderValue::from_static(challenge))));
+    response
+}

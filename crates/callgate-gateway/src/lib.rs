@@ -1,0 +1,22 @@
+//! The [`Gate`] that every call goes through, and the front doors that lead to it.
+
+pub mod files;
+mod gate;
+pub mod http;
+mod mcp;
+mod resolve;
+pub mod stdio;
+
+pub use gate::{Gate, Identity, Judged, Ran, Rejected};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Bundle(#[from] callgate_policy::Problems),
+    #[error(transparent)]
+    Ledger(#[from] callgate_ledger::Error),
+    #[error("cannot read {}: {source}", path.display())]
+    Read { path: std::path::PathBuf, source: std::io::Error },
+    #[error("the log names no active bundle")]
+    NoBundle,
+}

@@ -1,0 +1,100 @@
+//! Opens the state folder's SQLite file with the settings that durability rests on.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode};
+
+use crate::Error;
+
+pub(crate) const FILE: &str = "log.sqlite";
+pub(crate) const FORMAT: i64 = 1;
+
+/// How long a decision may wait for the store before it is refused.
+pub(crate) const DEADLINE: Duration = Duration::from_secs(5);
+
+/// SQLite's own back-off grows to 100 ms, and would starve a process beside a busy one.
+const RETRY: Duration = Duration::from_micros(200);
+const TRIES: i32 = 15_000;
+
+pub(crate) fn make_private_folder(dir: &Path) -> Result<(), Error> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(dir).map_err(Error::at(dir))?;
+    // The folder may have been there before, open to others. One that is shared on purpose is left alone.
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::PermissionsExt;
+        let mode = fs::metadata(dir).map_err(Error::at(dir))?.permissions().mode();
+        let shared = mode & 0o1000 != 0;
+        if mode & 0o077 != 0
+            && !shared
+            && let Err(error) = fs::set_permissions(dir, fs::Permissions::from_mode(0o700))
+        {
+            tracing::warn!("{} could not be made private: {error}", dir.display());
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn connect(dir: &Path) -> Result<Connection, Error> {
+    let path = dir.join(FILE);
+    if !path.exists() {
+        // SQLite gives its side files the mode of this one.
+        let mut options = fs::OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let file = tempfile::Builder::new().make_in(dir, |path| options.write(true).create_new(true).open(path));
+        // Closing a descriptor drops this process's locks on the file, so it is closed before it gets its name.
+        drop(file.map_err(Error::at(dir))?.into_temp_path().persist_noclobber(&path));
+    }
+    let mut connection = Connection::open(&path)?;
+    connection.busy_handler(Some(wait))?;
+    // `fullfsync` matters on macOS, where a plain flush stops at the drive's cache.
+    let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+        PRAGMA journal_size_limit = 67108864;";
+    let mut tries = 0;
+    // A change of journal mode does not call the busy handler.
+    while let Err(error) = connection.execute_batch(settings) {
+        tries += 1;
+        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || !wait(tries * 50) {
+            return Err(error.into());
+        }
+        std::thread::sleep(RETRY * 50);
+    }
+    Ok(connection)
+}
+
+fn wait(tries: i32) -> bool {
+    std::thread::sleep(RETRY);
+    tries < TRIES
+}
+
+/// Notices when the open files lose their names. Writes would still succeed then, and be lost.
+pub(crate) struct Anchor(Vec<(PathBuf, u64)>);
+
+impl Anchor {
+    pub fn new(dir: &Path) -> Result<Self, Error> {
+        let anchor = |name: String| identity(&dir.join(&name)).map(|identity| (dir.join(name), identity));
+        Ok(Self(vec![anchor(FILE.to_owned())?, anchor(format!("{FILE}-wal"))?]))
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
+        match self.0.iter().find(|(path, known)| identity(path).ok() != Some(*known)) {
+            Some((path, _)) => {
+                Err(Error::Damaged(format!("{} was removed or replaced; restart callgate", path.display())))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn identity(path: &Path) -> Result<u64, Error> {
+    let metadata = fs::metadata(path).map_err(Error::at(path))?;
+    #[cfg(unix)]
+    return Ok(std::os::unix::fs::MetadataExt::ino(&metadata));
+    #[cfg(not(unix))]
+    return Ok(metadata.is_file().into());
+}

@@ -1,0 +1,143 @@
+//! A record with its attachments, as the store yields it and as one line of an export holds it.
+
+use std::io::{BufRead, Read, Write};
+use std::num::NonZero;
+
+use callgate_policy::Source;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::Error;
+use crate::record::Record;
+
+/// Escaping can make a payload several times the size of the message that it records.
+const MAX_LINE_BYTES: u64 = 256 << 20;
+
+#[derive(Debug, Clone)]
+pub struct Entry {
+    /// The record's exact bytes.
+    pub record: String,
+    pub signature: Option<String>,
+    /// JSON, kept as text so that its digest holds whatever reads the line.
+    pub payload: Option<String>,
+    /// The files of a bundle, beside the first record that activates it.
+    pub bundle: Option<Source>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Line {
+    Entry(Entry),
+    Checkpoint {
+        checkpoint: String,
+        signature: String,
+    },
+    /// A line that is neither, and what is wrong with it.
+    Unreadable(String),
+}
+
+impl Entry {
+    pub fn parse(&self) -> Result<Record<'_, &RawValue>, serde_json::Error> {
+        serde_json::from_str(&self.record)
+    }
+
+    /// Whether the payload, where there is one, is the one that the record was made for.
+    pub fn payload_fits<B>(&self, record: &Record<'_, B>) -> bool {
+        let digest = |payload: &String| const_hex::encode(crate::sha256(payload.as_bytes()));
+        self.payload.as_ref().is_none_or(|payload| record.payload.as_deref() == Some(&digest(payload)))
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.record.len() + self.payload.as_ref().map_or(0, String::len)
+    }
+
+    pub fn write(&self, out: &mut impl Write) -> Result<(), Error> {
+        write!(out, r#"{{"record":{}"#, self.record)?;
+        let mut member =
+            |name: &str, value: Option<String>| value.map_or(Ok(()), |value| write!(out, r#","{name}":{value}"#));
+        member("signature", self.signature.as_ref().map(serde_json::to_string).transpose()?)?;
+        member("payload", self.payload.as_ref().map(serde_json::to_string).transpose()?)?;
+        member("bundle", self.bundle.as_ref().map(serde_json::to_string).transpose()?)?;
+        Ok(out.write_all(b"}\n")?)
+    }
+}
+
+/// The lines of an export. Blank ones are passed over.
+pub fn read_export(mut input: impl BufRead) -> impl Iterator<Item = Result<Line, Error>> {
+    let mut buffer = Vec::new();
+    let mut number = 0_u64;
+    std::iter::from_fn(move || {
+        loop {
+            buffer.clear();
+            number += 1;
+            match input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut buffer) {
+                Ok(0) => return None,
+                Ok(_) => {}
+                Err(error) => return Some(Err(error.into())),
+            }
+            let text = buffer.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&buffer).trim_ascii();
+            if !text.is_empty() {
+                let unreadable = |fault| Line::Unreadable(format!("line {number} is no line of an export: {fault}"));
+                return Some(Ok(parse_line(text).unwrap_or_else(unreadable)));
+            }
+        }
+    })
+}
+
+fn parse_line(text: &[u8]) -> Result<Line, String> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Members<'a> {
+        #[serde(borrow)]
+        record: Option<&'a RawValue>,
+        #[serde(borrow)]
+        checkpoint: Option<&'a RawValue>,
+        signature: Option<String>,
+        payload: Option<String>,
+        bundle: Option<Source>,
+    }
+    match serde_json::from_slice(text).map_err(|error| error.to_string())? {
+        Members { record: Some(record), checkpoint: None, signature, payload, bundle } => {
+            Ok(Line::Entry(Entry { record: record.get().to_owned(), signature, payload, bundle }))
+        }
+        Members {
+            record: None,
+            checkpoint: Some(checkpoint),
+            signature: Some(signature),
+            payload: None,
+            bundle: None,
+        } => Ok(Line::Checkpoint { checkpoint: checkpoint.get().to_owned(), signature }),
+        _ => Err("it holds neither a record nor a checkpoint".to_owned()),
+    }
+}
+
+/// Gathers lines into batches of a few megabytes, to be worked on by all cores.
+pub fn in_batches(
+    mut lines: impl Iterator<Item = Result<Line, Error>>,
+) -> impl Iterator<Item = Result<Vec<Line>, Error>> {
+    std::iter::from_fn(move || {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while let Some(line) = (bytes < 4 << 20).then(|| lines.next()).flatten() {
+            bytes += match &line {
+                Ok(Line::Entry(entry)) => entry.size() + 100,
+                _ => 1 << 20,
+            };
+            match line {
+                Ok(line) => batch.push(line),
+                Err(error) => return Some(Err(error)),
+            }
+        }
+        (!batch.is_empty()).then_some(Ok(batch))
+    })
+}
+
+pub fn parallel_map<'a, T: Sync, U: Send>(items: &'a [T], work: impl Fn(&'a T) -> U + Sync) -> Vec<U> {
+    let share = items.len().div_ceil(std::thread::available_parallelism().map_or(1, NonZero::get)).max(64);
+    std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            items.chunks(share).map(|chunk| scope.spawn(|| chunk.iter().map(&work).collect::<Vec<_>>())).collect();
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}

@@ -1,0 +1,73 @@
+//! The signed, hash-chained log, and the only source of a [`Permit`].
+
+mod chain;
+mod database;
+mod entry;
+mod keys;
+mod payload;
+mod permit;
+pub mod record;
+mod store;
+mod tokens;
+mod verify;
+mod writer;
+
+use std::io;
+use std::path::PathBuf;
+
+pub use entry::{Entry, Line, in_batches, parallel_map, read_export};
+pub use keys::PublicKey;
+pub use payload::Payload;
+pub use permit::{Permit, Receipt};
+pub use store::{Active, Store};
+pub use tokens::Token;
+pub use verify::{Fault, Verified, Verifier};
+pub use writer::{Answer, Decided, Ledger, Submission};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}: {source}", path.display())]
+    File { path: PathBuf, source: io::Error },
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("the log's database failed: {0}")]
+    Database(#[from] rusqlite::Error),
+    #[error("there is no log in {} yet; `callgate serve` or `callgate mcp` starts one", .0.display())]
+    NoLog(PathBuf),
+    #[error("the log has format {0}, which this callgate does not know; upgrade callgate")]
+    Format(i64),
+    #[error("the state folder is damaged: {0}")]
+    Damaged(String),
+    #[error("a record could not be encoded: {0}")]
+    Encoding(#[from] serde_json::Error),
+    #[error("a cryptographic operation failed")]
+    Crypto,
+}
+
+impl From<aws_lc_rs::error::Unspecified> for Error {
+    fn from(_: aws_lc_rs::error::Unspecified) -> Self {
+        Self::Crypto
+    }
+}
+
+impl Error {
+    fn at(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        |source| Self::File { path: path.into(), source }
+    }
+}
+
+fn sha256(bytes: &[u8]) -> [u8; 32] {
+    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes);
+    digest.as_ref().try_into().unwrap_or_default()
+}
+
+/// 128 bits that nobody can guess, in hexadecimal.
+pub fn random_id() -> Result<String, Error> {
+    random::<16>().map(const_hex::encode)
+}
+
+fn random<const N: usize>() -> Result<[u8; N], Error> {
+    let mut bytes = [0; N];
+    aws_lc_rs::rand::fill(&mut bytes)?;
+    Ok(bytes)
+}

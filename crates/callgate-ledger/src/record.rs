@@ -1,0 +1,219 @@
+//! The public part of the log.
+//!
+//! A record is stored as its RFC 8785 bytes. Every struct here lists its fields in sorted order and holds no fraction,
+//! so that plain serialisation gives exactly those bytes.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use callgate_policy::{Reason, Site, Trace};
+use serde::{Deserialize, Serialize};
+
+pub const FORMAT: u32 = 1;
+
+/// What `prev` holds in the first record.
+pub(crate) const NO_HASH: [u8; 32] = [0; 32];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Record<'a, B> {
+    pub body: B,
+    #[serde(borrow)]
+    pub id: Cow<'a, str>,
+    #[serde(borrow)]
+    pub key: Cow<'a, str>,
+    /// Text rather than an enum: a verifier accepts kinds that it does not know.
+    #[serde(borrow)]
+    pub kind: Cow<'a, str>,
+    pub links: Links,
+    #[serde(borrow)]
+    pub node: Cow<'a, str>,
+    /// SHA-256 of the payload, which starts with a salt.
+    #[serde(borrow, default, skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Cow<'a, str>>,
+    #[serde(borrow)]
+    pub prev: Cow<'a, str>,
+    pub seq: i64,
+    /// Whether a signature of its own must come with this record.
+    pub signed: bool,
+    #[serde(borrow)]
+    pub time: Cow<'a, str>,
+    pub v: u32,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Links {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision: Option<String>,
+}
+
+/// `node-sequence`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RecordId {
+    pub(crate) node: Arc<str>,
+    pub seq: i64,
+}
+
+impl fmt::Display for RecordId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.node, self.seq)
+    }
+}
+
+impl Serialize for RecordId {
+    fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        output.collect_str(self)
+    }
+}
+
+pub trait Body: Serialize {
+    const KIND: &'static str;
+}
+
+/// The front door that a request came through.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Door {
+    McpStdio,
+    McpHttp,
+    Api,
+    /// Judged only: the caller runs the tool.
+    Decisions,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Ok,
+    /// The tool ran and reported a failure.
+    Error,
+    /// The call is known not to have reached the tool.
+    NotRun,
+    Withheld,
+    Unknown,
+    Delegated,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Key {
+    pub public: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Activation {
+    pub digest: String,
+    pub evaluator: u32,
+    pub operator: String,
+    pub policy: String,
+    pub site: Site,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Decision<'a> {
+    #[serde(borrow)]
+    pub agent: Cow<'a, str>,
+    #[serde(borrow)]
+    pub decision: Cow<'a, str>,
+    pub door: Door,
+    pub evaluator: u32,
+    pub gates: Trace,
+    /// Present where no outcome record will follow an allow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Status>,
+    #[serde(borrow)]
+    pub policy: Cow<'a, str>,
+    pub reason: Reason,
+    pub rules: Cow<'a, [Arc<str>]>,
+    #[serde(borrow)]
+    pub session: Cow<'a, str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<Cow<'a, str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<Cow<'a, str>>,
+    /// Absent where the caller asked for something that is no tool's name; the payload has the text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<Cow<'a, str>>,
+    /// A keyed pseudonym.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Outcome {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cow<'static, str>>,
+    /// BLAKE3 of the result, keyed with the salt of the decision's payload.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    pub micros: u64,
+    pub status: Status,
+}
+
+/// A request that never became a call: it could not be read, or its sender could not be identified.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Rejection {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    pub cause: Cow<'static, str>,
+    /// More than one where failures came faster than they are recorded.
+    pub count: u64,
+    pub door: Door,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TokenChange<'a> {
+    pub action: &'a str,
+    pub agent: Cow<'a, str>,
+    pub expires: String,
+    pub operator: Cow<'a, str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<Cow<'a, str>>,
+    pub token: &'a str,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+}
+
+/// The last line of an export. It is no part of the chain; it says where the chain ended.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub hash: String,
+    pub key: String,
+    pub node: String,
+    /// How many payloads the export holds.
+    pub payloads: u64,
+    pub seq: i64,
+    pub time: String,
+    pub v: u32,
+}
+
+impl Body for Key {
+    const KIND: &'static str = "key";
+}
+
+impl Body for Activation {
+    const KIND: &'static str = "bundle";
+}
+
+impl Body for Decision<'_> {
+    const KIND: &'static str = "decision";
+}
+
+impl Body for Outcome {
+    const KIND: &'static str = "outcome";
+}
+
+impl Body for Rejection {
+    const KIND: &'static str = "rejection";
+}
+
+impl Body for TokenChange<'_> {
+    const KIND: &'static str = "token";
+}
+
+pub(crate) fn time_text(time: jiff::Timestamp) -> String {
+    format!("{time:.3}")
+}

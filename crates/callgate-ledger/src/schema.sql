@@ -1,0 +1,39 @@
+CREATE TABLE records (
+    seq INTEGER PRIMARY KEY,
+    record TEXT NOT NULL,
+    signature BLOB
+) STRICT;
+
+CREATE TRIGGER records_are_not_updated BEFORE UPDATE ON records
+BEGIN SELECT RAISE(ABORT, 'records cannot be changed'); END;
+
+CREATE TRIGGER records_are_not_deleted BEFORE DELETE ON records
+BEGIN SELECT RAISE(ABORT, 'records cannot be deleted'); END;
+
+CREATE TABLE payloads (
+    seq INTEGER PRIMARY KEY,
+    sealed BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE bundles (
+    digest TEXT PRIMARY KEY,
+    source TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE tokens (
+    id TEXT PRIMARY KEY,
+    hash BLOB NOT NULL UNIQUE,
+    agent TEXT NOT NULL,
+    user TEXT,
+    task TEXT,
+    expires INTEGER NOT NULL,
+    revoked INTEGER NOT NULL DEFAULT 0
+) STRICT;
+
+-- One row. `epoch` rises whenever something that processes keep in memory goes out of date.
+CREATE TABLE node (
+    id TEXT NOT NULL,
+    key TEXT NOT NULL,
+    epoch INTEGER NOT NULL,
+    active_bundle INTEGER
+) STRICT;

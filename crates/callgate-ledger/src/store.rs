@@ -1,0 +1,245 @@
+//! One state folder: its keys and its SQLite file. Any number of processes may have it open.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use callgate_policy::{Bundle, EVALUATOR, Site, Source};
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+
+use crate::chain::{Chain, Extras, Head};
+use crate::database::{self, Anchor};
+use crate::keys::{self, Keys, PublicKey, Purpose};
+use crate::payload::Opener;
+use crate::record::{self, Activation, Body, Checkpoint, Record};
+use crate::{Entry, Error, random, sha256};
+
+pub struct Store {
+    pub(crate) keys: Arc<Keys>,
+    node: Arc<str>,
+    pub(crate) chain: Mutex<Chain>,
+    /// A connection of its own, which no writer can hold up.
+    pub(crate) reader: Mutex<Connection>,
+}
+
+/// The bundle that every process decides under.
+pub struct Active {
+    pub digest: String,
+    pub site: Site,
+    pub evaluator: u32,
+}
+
+impl Active {
+    pub fn is(&self, bundle: &Bundle) -> bool {
+        self.digest == bundle.digest() && self.site == *bundle.site()
+    }
+}
+
+impl Store {
+    /// For commands that only read: they report a missing log instead of starting one.
+    pub fn open_existing(dir: &Path) -> Result<Self, Error> {
+        if !dir.join(database::FILE).exists() {
+            return Err(Error::NoLog(dir.to_owned()));
+        }
+        Self::open(dir)
+    }
+
+    pub fn open(dir: &Path) -> Result<Self, Error> {
+        database::make_private_folder(dir)?;
+        // The key is made before the log, so a log without a key has lost it.
+        if !dir.join(database::FILE).exists() && !dir.join(keys::FILE).exists() {
+            Keys::create(dir)?;
+        }
+        let keys = Arc::new(Keys::read(dir)?);
+        let mut db = database::connect(dir)?;
+        let node = node_id(&mut db, &keys)?;
+        let mut chain = Chain::new(db, Anchor::new(dir)?, Arc::clone(&keys), Arc::clone(&node))?;
+        let reader = database::connect(dir)?;
+        if Head::read(&reader)?.seq == 0 {
+            let key = record::Key { public: keys.public.to_string() };
+            chain.transaction(|log| log.is_empty_chain().then(|| log.append(&key, Extras::default())).transpose())?;
+        }
+        Ok(Self { keys, node, chain: Mutex::new(chain), reader: Mutex::new(reader) })
+    }
+
+    pub fn public_key(&self) -> &PublicKey {
+        &self.keys.public
+    }
+
+    /// Rises when the active bundle changes or a token is revoked.
+    pub fn epoch(&self) -> Result<i64, Error> {
+        epoch(&self.reader.lock())
+    }
+
+    pub fn active(&self) -> Result<Option<Active>, Error> {
+        active(&self.reader.lock())
+    }
+
+    /// Records a validated bundle as the active one. Returns false if it already was.
+    pub fn activate(&self, bundle: &Bundle, operator: &str) -> Result<bool, Error> {
+        let current =
+            |active: Option<Active>| active.is_some_and(|active| active.is(bundle) && active.evaluator == EVALUATOR);
+        if current(self.active()?) {
+            return Ok(false);
+        }
+        self.chain.lock().transaction(|log| {
+            if current(active(log.db())?) {
+                return Ok(false);
+            }
+            let activation = Activation {
+                digest: bundle.digest().to_owned(),
+                evaluator: EVALUATOR,
+                operator: operator.to_owned(),
+                policy: bundle.version().to_string(),
+                site: bundle.site().clone(),
+            };
+            let id = log.append(&activation, Extras::default())?;
+            let source = serde_json::to_string(bundle.source())?;
+            log.db().execute("INSERT OR REPLACE INTO bundles VALUES (?, ?)", params![bundle.digest(), source])?;
+            log.db().execute("UPDATE node SET active_bundle = ?", [id.seq])?;
+            log.advance_epoch().map(|()| true)
+        })
+    }
+
+    pub fn source(&self, digest: &str) -> Result<Source, Error> {
+        let source = source(&self.reader.lock(), digest)?.filter(|source| source.digest() == digest);
+        source.ok_or_else(|| Error::Damaged(format!("the bundle {digest} is missing or was changed")))
+    }
+
+    pub fn last_seq(&self) -> Result<i64, Error> {
+        Ok(Head::read(&self.reader.lock())?.seq)
+    }
+
+    /// The sequence number that an id names in this log. The number alone will do.
+    pub fn seq_of(&self, id: &str) -> Option<i64> {
+        id.strip_prefix(&*self.node).and_then(|rest| rest.strip_prefix('-')).unwrap_or(id).parse().ok()
+    }
+
+    /// The outcome record of the decision with this sequence number. It is usually among the next few.
+    pub fn outcome_of(&self, seq: i64) -> Result<Option<Entry>, Error> {
+        let link = format!(r#""kind":"outcome","links":{{"decision":"{}-{seq}"}}"#, self.node);
+        let query = "SELECT seq FROM records WHERE seq > ? AND instr(record, ?) ORDER BY seq LIMIT 1";
+        let found = self.reader.lock().query_row(query, params![seq, link], |row| row.get(0)).optional()?;
+        found.and_then(|seq| self.entries(seq, seq, false).next()).transpose()
+    }
+
+    /// The records from `first` to `last`, read a page at a time so that no writer waits and memory stays flat.
+    pub fn entries(&self, first: i64, last: i64, payloads: bool) -> impl Iterator<Item = Result<Entry, Error>> {
+        let mut next = Some(first);
+        let mut bundles = HashSet::new();
+        let pages = std::iter::from_fn(move || {
+            let page = self.page(next.take()?, last, payloads, &mut bundles);
+            next = page.as_ref().ok().and_then(|(_, next)| *next);
+            Some(page.map(|(entries, _)| entries))
+        });
+        pages.flat_map(|page| {
+            page.map_or_else(|error| vec![Err(error)], |entries| entries.into_iter().map(Ok).collect())
+        })
+    }
+
+    fn page(
+        &self,
+        first: i64,
+        last: i64,
+        payloads: bool,
+        bundles: &mut HashSet<String>,
+    ) -> Result<(Vec<Entry>, Option<i64>), Error> {
+        let db = self.reader.lock();
+        let mut query = db.prepare_cached(
+            "SELECT seq, record, signature, iif(?3, (SELECT sealed FROM payloads WHERE payloads.seq = records.seq), NULL)
+             FROM records WHERE seq BETWEEN ?1 AND ?2 ORDER BY seq",
+        )?;
+        let mut rows = query.query(params![first, last, payloads])?;
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        let mut opener = Opener::new(&self.keys.sealing);
+        while let Some(row) = rows.next()? {
+            if bytes > 1 << 20 {
+                return Ok((entries, Some(row.get(0)?)));
+            }
+            // Bytes that are no text, and a payload that does not open, are handed on so that they fail verification.
+            let record = String::from_utf8_lossy(row.get_ref(1)?.as_bytes().unwrap_or_default()).into_owned();
+            let payload = row.get::<_, Option<Vec<u8>>>(3)?.map(|sealed| opener.open(sealed).unwrap_or_default());
+            let digest = activation(&record).map(|body| body.digest).filter(|digest| bundles.insert(digest.clone()));
+            let bundle = digest.map(|digest| source(&db, &digest)).transpose()?.flatten();
+            let entry =
+                Entry { record, signature: row.get::<_, Option<Vec<u8>>>(2)?.map(const_hex::encode), payload, bundle };
+            bytes += entry.size();
+            entries.push(entry);
+        }
+        Ok((entries, None))
+    }
+
+    /// Writes the whole log as JSON Lines, closed by a signed checkpoint.
+    pub fn export(&self, out: &mut impl Write, payloads: bool, mut progress: impl FnMut()) -> Result<(), Error> {
+        let head = Head::read(&self.reader.lock())?;
+        let mut count = 0;
+        for entry in self.entries(1, head.seq, payloads) {
+            let entry = entry?;
+            count += u64::from(entry.payload.is_some());
+            entry.write(out)?;
+            progress();
+        }
+        let checkpoint = serde_json::to_string(&Checkpoint {
+            hash: const_hex::encode(head.hash),
+            key: self.keys.public.id().to_owned(),
+            node: self.node.to_string(),
+            payloads: count,
+            seq: head.seq,
+            time: record::time_text(jiff::Timestamp::now()),
+            v: record::FORMAT,
+        })?;
+        let signature = const_hex::encode(self.keys.sign(Purpose::Checkpoint, &sha256(checkpoint.as_bytes()))?);
+        writeln!(out, r#"{{"checkpoint":{checkpoint},"signature":"{signature}"}}"#)?;
+        Ok(out.flush()?)
+    }
+}
+
+/// Makes the tables if this is a new file.
+fn node_id(db: &mut Connection, keys: &Keys) -> Result<Arc<str>, Error> {
+    let format = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
+    if format(db)? == 0 {
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if format(&transaction)? == 0 {
+            transaction.execute_batch(include_str!("schema.sql"))?;
+            let id = const_hex::encode(random::<6>()?);
+            transaction.execute("INSERT INTO node VALUES (?, ?, 0, NULL)", params![id, keys.public.id()])?;
+            transaction.pragma_update(None, "user_version", database::FORMAT)?;
+        }
+        transaction.commit()?;
+    }
+    if format(db)? != database::FORMAT {
+        return Err(Error::Format(format(db)?));
+    }
+    let (id, key): (String, String) =
+        db.query_row("SELECT id, key FROM node", [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    if key != keys.public.id() {
+        return Err(Error::Damaged(format!("{} is not the key that this log was signed with", keys::FILE)));
+    }
+    Ok(id.into())
+}
+
+pub(crate) fn epoch(db: &Connection) -> Result<i64, Error> {
+    Ok(db.prepare_cached("SELECT epoch FROM node")?.query_row([], |row| row.get(0))?)
+}
+
+fn active(db: &Connection) -> Result<Option<Active>, Error> {
+    let query = "SELECT record FROM records WHERE seq = (SELECT active_bundle FROM node)";
+    let record: Option<String> = db.query_row(query, [], |row| row.get(0)).optional()?;
+    let body = record.as_deref().and_then(activation);
+    Ok(body.map(|Activation { digest, site, evaluator, .. }| Active { digest, site, evaluator }))
+}
+
+fn activation(record: &str) -> Option<Activation> {
+    // The first member rules out nearly every other record without parsing it.
+    let record: Record<'_, Activation> =
+        serde_json::from_str(record.starts_with(r#"{"body":{"d"#).then_some(record)?).ok()?;
+    (record.kind == Activation::KIND).then_some(record.body)
+}
+
+fn source(db: &Connection, digest: &str) -> Result<Option<Source>, Error> {
+    let text: Option<String> =
+        db.query_row("SELECT source FROM bundles WHERE digest = ?", [digest], |row| row.get(0)).optional()?;
+    Ok(text.and_then(|text| serde_json::from_str(&text).ok()))
+}

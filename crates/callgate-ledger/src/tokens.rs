@@ -1,0 +1,99 @@
+//! Bearer tokens. Only their hashes are stored, and each issue and revocation is a signed record.
+
+use std::sync::Arc;
+
+use callgate_policy::Caller;
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
+
+use crate::chain::{Extras, Transaction};
+use crate::record::{TokenChange, time_text};
+use crate::{Error, Store, random, sha256};
+
+const COLUMNS: &str = "SELECT id, agent, user, task, expires, revoked FROM tokens";
+
+#[derive(Debug, Clone)]
+pub struct Token {
+    /// Public: it names the token in records and to `token revoke`.
+    pub id: Arc<str>,
+    pub caller: Arc<Caller>,
+    pub expires: Timestamp,
+    pub revoked: bool,
+}
+
+impl Store {
+    /// Returns the secret, which cannot be had again, and what is stored of it.
+    pub fn issue_token(&self, caller: Caller, expires: Timestamp, operator: &str) -> Result<(String, Token), Error> {
+        let secret = format!("cg_{}", const_hex::encode(random::<32>()?));
+        let hash = sha256(secret.as_bytes());
+        let token =
+            Token { id: const_hex::encode(hash.split_at(6).0).into(), caller: caller.into(), expires, revoked: false };
+        self.chain.lock().transaction(|log| {
+            let Caller { agent, user, task } = &*token.caller;
+            let values = params![&*token.id, hash, agent, user, task, expires.as_millisecond()];
+            log.db().execute("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, 0)", values)?;
+            token.record(log, "issued", operator)
+        })?;
+        Ok((secret, token))
+    }
+
+    /// Takes effect in every process from its next decision. Returns nothing if there is no such token.
+    pub fn revoke_token(&self, id: &str, operator: &str) -> Result<Option<Token>, Error> {
+        self.chain.lock().transaction(|log| {
+            let Some(token) = Token::find(log.db(), "id", &id)? else { return Ok(None) };
+            if !token.revoked {
+                log.db().execute("UPDATE tokens SET revoked = 1 WHERE id = ?", [id])?;
+                token.record(log, "revoked", operator)?;
+                log.advance_epoch()?;
+            }
+            Ok(Some(token))
+        })
+    }
+
+    pub fn token(&self, secret: &[u8]) -> Result<Option<Token>, Error> {
+        Token::find(&self.reader.lock(), "hash", &sha256(secret))
+    }
+
+    pub fn token_by_id(&self, id: &str) -> Result<Option<Token>, Error> {
+        Token::find(&self.reader.lock(), "id", &id)
+    }
+
+    pub fn tokens(&self) -> Result<Vec<Token>, Error> {
+        let db = self.reader.lock();
+        Ok(db
+            .prepare(&format!("{COLUMNS} ORDER BY rowid"))?
+            .query_map([], Token::from_row)?
+            .collect::<Result<_, _>>()?)
+    }
+}
+
+impl Token {
+    fn find(db: &Connection, column: &'static str, value: &dyn ToSql) -> Result<Option<Self>, Error> {
+        Ok(db
+            .prepare_cached(&format!("{COLUMNS} WHERE {column} = ?"))?
+            .query_row([value], Self::from_row)
+            .optional()?)
+    }
+
+    fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self {
+            id: row.get::<_, String>(0)?.into(),
+            caller: Arc::new(Caller { agent: row.get(1)?, user: row.get(2)?, task: row.get(3)? }),
+            expires: Timestamp::from_millisecond(row.get(4)?).unwrap_or(Timestamp::UNIX_EPOCH),
+            revoked: row.get(5)?,
+        })
+    }
+
+    fn record(&self, log: &mut Transaction<'_>, action: &str, operator: &str) -> Result<(), Error> {
+        let change = TokenChange {
+            action,
+            agent: self.caller.agent.as_str().into(),
+            expires: time_text(self.expires),
+            operator: operator.into(),
+            task: self.caller.task.as_deref().map(Into::into),
+            token: &self.id,
+            user: self.caller.user.as_deref().map(|user| log.keys().pseudonym(&[user])),
+        };
+        log.append(&change, Extras::default()).map(drop)
+    }
+}

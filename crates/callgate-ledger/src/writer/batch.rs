@@ -1,0 +1,149 @@
+//! One commit: what is written in it, and who is told what afterwards.
+
+use std::borrow::Cow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use callgate_policy::{Caller, Decision, EVALUATOR, State, decide};
+
+use super::queue::{Queue, Work};
+use super::{Answer, Decided, Submission};
+use crate::chain::{Extras, Transaction};
+use crate::payload::Salt;
+use crate::record::{self, Door, RecordId, Status};
+use crate::{Error, Payload, Permit, Store, store};
+
+pub(super) struct Writer {
+    store: Arc<Store>,
+    queue: Arc<Queue>,
+    work: Work,
+}
+
+struct Written {
+    decision: Decision,
+    record: RecordId,
+    salt: Salt,
+}
+
+impl Writer {
+    pub fn new(store: Arc<Store>, queue: Arc<Queue>) -> Self {
+        Self { store, queue, work: Work::default() }
+    }
+
+    pub fn run(mut self) {
+        while self.queue.take(&mut self.work) {
+            self.commit();
+        }
+        // Permits that nobody collected leave outcomes behind, hence the second round.
+        for _ in 0..2 {
+            if !(self.work.calls.is_empty() && self.work.outcomes.is_empty() && self.work.rejections.is_empty()) {
+                self.commit();
+            }
+            self.queue.take(&mut self.work);
+        }
+    }
+
+    fn commit(&mut self) {
+        let attempt =
+            catch_unwind(AssertUnwindSafe(|| self.store.chain.lock().transaction(|log| write(log, &self.work))));
+        let result = attempt
+            .map_err(|_| "the log's writer failed".to_owned())
+            .and_then(|result| result.map_err(|error| error.to_string()));
+        self.note_health(result.as_ref().err());
+        match result {
+            Ok(written) => {
+                self.work.outcomes.clear();
+                for ((submission, answer), written) in self.work.calls.drain(..).zip(written) {
+                    // If the caller has left, the permit is dropped here and records that the call did not run.
+                    drop(answer.send(conclude(submission, written, &self.queue)));
+                }
+            }
+            Err(cause) => {
+                self.work.calls.drain(..).for_each(|(_, answer)| drop(answer.send(Answer::Unavailable(cause.clone()))))
+            }
+        }
+        self.work.rejections.clear();
+    }
+
+    fn note_health(&self, fault: Option<&String>) {
+        let mut known = self.queue.fault.lock();
+        if known.as_ref() != fault {
+            *known = fault.cloned();
+            drop(known);
+            match fault {
+                Some(fault) => tracing::error!("calls are refused, because {fault}"),
+                None => tracing::info!("the log can be written again"),
+            }
+        }
+    }
+}
+
+/// Gives nothing for a call that is stale.
+fn write(log: &mut Transaction<'_>, work: &Work) -> Result<Vec<Option<Written>>, Error> {
+    let epoch = store::epoch(log.db())?;
+    // Outcomes go first, so that a decision's signature covers them and they need none of their own.
+    let covered = !work.rejections.is_empty() || work.calls.iter().any(|(call, _)| call.epoch == epoch);
+    for (at, (decision, outcome)) in work.outcomes.iter().enumerate() {
+        log.append(outcome, Extras::linked_to(decision, covered || at + 1 < work.outcomes.len()))?;
+    }
+    for (rejection, detail, _) in &work.rejections {
+        let payload = serde_json::json!({ "salt": log.salt()?.as_str(), "message": detail });
+        log.append_with_payload(rejection, &payload)?;
+    }
+    work.calls.iter().map(|(call, _)| (call.epoch == epoch).then(|| write_decision(log, call)).transpose()).collect()
+}
+
+fn write_decision(log: &mut Transaction<'_>, submission: &Submission) -> Result<Written, Error> {
+    let Submission { bundle, call, facts, findings, .. } = submission;
+    let (state, now, salt) = (State::default(), bundle.moment(log.now()), log.salt()?);
+    let decision = decide(bundle, call, findings, &state, now);
+    let Caller { agent, user, task } = &*call.caller;
+    let asked_for = Some(call.tool.as_str()).filter(|name| is_tool_name(name));
+    let body = record::Decision {
+        agent: agent.into(),
+        decision: decision.word().into(),
+        door: submission.door,
+        evaluator: EVALUATOR,
+        gates: decision.trace,
+        outcome: (submission.door == Door::Decisions && decision.refusal.is_none()).then_some(Status::Delegated),
+        policy: (&**bundle.version()).into(),
+        reason: decision.reason(),
+        rules: decision.rules.as_slice().into(),
+        session: log
+            .keys()
+            .pseudonym(&[agent, user.as_deref().unwrap_or_default(), task.as_deref().unwrap_or_default()])
+            .into(),
+        task: task.as_deref().map(Into::into),
+        token: submission.token.as_deref().map(Into::into),
+        tool: bundle.named_tool(call).map(|tool| &*tool.id).or(asked_for).map(Into::into),
+        user: user.as_deref().map(|user| log.keys().pseudonym(&[user])),
+    };
+    let payload = Payload {
+        salt: salt.as_str().into(),
+        call: Cow::Borrowed(call),
+        facts: Cow::Borrowed(facts),
+        findings: Cow::Borrowed(findings),
+        state,
+        now,
+        message: decision.refusal.as_ref().map(|refusal| refusal.message.as_str().into()),
+    };
+    let record = log.append_with_payload(&body, &payload)?;
+    Ok(Written { decision, record, salt })
+}
+
+/// A record cannot be erased, so it quotes a caller's text only where that is plainly a tool's name.
+fn is_tool_name(text: &str) -> bool {
+    text.len() <= 128 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+}
+
+fn conclude(submission: Box<Submission>, written: Option<Written>, queue: &Arc<Queue>) -> Answer {
+    let Some(Written { decision, record, salt }) = written else { return Answer::Stale(submission) };
+    let Submission { bundle, mut call, findings, door, .. } = *submission;
+    let permit = (decision.refusal.is_none() && door != Door::Decisions).then(|| {
+        if let Some(effective) = findings.effective {
+            call.arguments = effective;
+        }
+        Permit::new(bundle, call, record.clone(), salt, Arc::clone(queue))
+    });
+    Answer::Decided(Box::new(Decided { decision, record, permit }))
+}

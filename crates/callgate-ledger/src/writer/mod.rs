@@ -1,0 +1,104 @@
+//! Group commit. One thread decides, signs and appends every call that arrived during the previous flush, then
+//! flushes once for all of them.
+
+mod batch;
+mod queue;
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use callgate_policy::{Bundle, Call, Decision, Facts, Findings};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+pub(crate) use self::queue::Queue;
+use crate::database::DEADLINE;
+use crate::record::{Door, RecordId, Rejection};
+use crate::{Error, Permit, Store};
+
+/// A call that has been inspected and awaits its decision.
+pub struct Submission {
+    pub bundle: Arc<Bundle>,
+    /// The store's epoch when the bundle and the credential were read.
+    pub epoch: i64,
+    pub door: Door,
+    pub token: Option<Arc<str>>,
+    pub call: Call,
+    pub facts: Facts,
+    pub findings: Findings,
+}
+
+pub enum Answer {
+    Decided(Box<Decided>),
+    /// The bundle or the credential may have changed meanwhile. Nothing was recorded: look again and resubmit.
+    Stale(Box<Submission>),
+    /// The log could not be written, for this reason. The call must not run.
+    Unavailable(String),
+}
+
+pub struct Decided {
+    pub decision: Decision,
+    pub record: RecordId,
+    /// There is one for an allow, unless the caller runs the tool itself.
+    pub permit: Option<Permit>,
+}
+
+pub struct Ledger {
+    store: Arc<Store>,
+    queue: Arc<Queue>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Ledger {
+    pub fn start(store: Store) -> Result<Self, Error> {
+        let (store, queue) = (Arc::new(store), Arc::new(Queue::default()));
+        let writer = batch::Writer::new(Arc::clone(&store), Arc::clone(&queue));
+        // Cedar evaluates by recursion.
+        let thread = std::thread::Builder::new().name("ledger".into()).stack_size(16 << 20).spawn(|| writer.run())?;
+        Ok(Self { store, queue, thread: Mutex::new(Some(thread)) })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Decides inside the store's transaction, and answers once the record is on disk.
+    pub async fn decide(&self, submission: Box<Submission>) -> Answer {
+        let (sender, answer) = oneshot::channel();
+        if let Err(cause) = self.queue.push_call(submission, sender) {
+            return Answer::Unavailable(cause.to_owned());
+        }
+        match tokio::time::timeout(DEADLINE, answer).await {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(_)) => Answer::Unavailable("the log's writer failed".to_owned()),
+            Err(_) => Answer::Unavailable(format!("the log did not answer within {} s", DEADLINE.as_secs())),
+        }
+    }
+
+    /// Records a request that never became a call. `detail` may quote the request, so it goes into the payload.
+    /// Waiting for the returned future paces a sender by the log; the record is made either way.
+    pub fn reject(&self, rejection: Rejection, detail: String) -> impl Future<Output = ()> + use<> {
+        let (sender, recorded) = oneshot::channel();
+        self.queue.push_rejection(rejection, detail, sender);
+        async { drop(tokio::time::timeout(DEADLINE, recorded).await) }
+    }
+
+    /// Why the last attempt to write failed, if it did.
+    pub fn fault(&self) -> Option<String> {
+        self.queue.fault.lock().clone()
+    }
+
+    /// Writes what is queued, and refuses every later call.
+    pub fn close(&self) {
+        self.queue.close();
+        if self.thread.lock().take().is_some_and(|thread| thread.join().is_err()) {
+            tracing::error!("the log's writer failed");
+        }
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

@@ -1,0 +1,109 @@
+//! The bounded queue between the front doors and the writer's thread.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::oneshot;
+
+use super::{Answer, Submission};
+use crate::record::{Outcome, RecordId, Rejection};
+
+const MAX_WAITING: usize = 16_384;
+
+/// How long an outcome waits for a commit that it can share.
+const OUTCOME_DELAY: Duration = Duration::from_millis(40);
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    state: Mutex<State>,
+    wake: Condvar,
+    pub(super) fault: Mutex<Option<String>>,
+}
+
+#[derive(Default)]
+struct State {
+    work: Work,
+    /// The writer has set no alarm, so even an outcome must wake it.
+    asleep: bool,
+    closed: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Work {
+    pub outcomes: Vec<(RecordId, Outcome)>,
+    pub rejections: Vec<(Rejection, String, oneshot::Sender<()>)>,
+    pub calls: Vec<(Box<Submission>, oneshot::Sender<Answer>)>,
+}
+
+impl Work {
+    fn is_urgent(&self) -> bool {
+        !self.calls.is_empty() || !self.rejections.is_empty()
+    }
+}
+
+impl Queue {
+    pub(super) fn push_call(
+        &self,
+        submission: Box<Submission>,
+        answer: oneshot::Sender<Answer>,
+    ) -> Result<(), &'static str> {
+        let mut state = self.state.lock();
+        if state.closed {
+            return Err("callgate is shutting down");
+        }
+        if state.work.calls.len() >= MAX_WAITING {
+            return Err("too many calls are waiting for the log");
+        }
+        state.work.calls.push((submission, answer));
+        drop(state);
+        self.wake.notify_one();
+        Ok(())
+    }
+
+    pub(super) fn push_rejection(&self, rejection: Rejection, detail: String, recorded: oneshot::Sender<()>) {
+        let mut state = self.state.lock();
+        if state.work.rejections.len() < MAX_WAITING {
+            state.work.rejections.push((rejection, detail, recorded));
+        }
+        drop(state);
+        self.wake.notify_one();
+    }
+
+    /// There is at most one outcome for each permit, and no permit while the log is down, so these need no bound.
+    pub(crate) fn push_outcome(&self, decision: RecordId, outcome: Outcome) {
+        let mut state = self.state.lock();
+        state.work.outcomes.push((decision, outcome));
+        if state.asleep {
+            self.wake.notify_one();
+        }
+    }
+
+    pub(super) fn close(&self) {
+        self.state.lock().closed = true;
+        self.wake.notify_one();
+    }
+
+    /// Waits for work and adds it to `work`, which may hold outcomes that could not be written before. Returns false
+    /// once the queue is closed and this was the last of it.
+    pub(super) fn take(&self, work: &mut Work) -> bool {
+        let mut state = self.state.lock();
+        let retrying = !work.outcomes.is_empty();
+        let mut alarm = Instant::now() + if retrying { Duration::from_secs(1) } else { OUTCOME_DELAY };
+        while !state.work.is_urgent() && !state.closed {
+            if !self.wake.wait_until(&mut state, alarm).timed_out() {
+                continue;
+            }
+            if retrying || state.work.is_urgent() || state.closed || !state.work.outcomes.is_empty() {
+                break;
+            }
+            state.asleep = true;
+            self.wake.wait(&mut state);
+            state.asleep = false;
+            alarm = Instant::now() + OUTCOME_DELAY;
+        }
+        work.outcomes.append(&mut state.work.outcomes);
+        work.rejections.append(&mut state.work.rejections);
+        work.calls.append(&mut state.work.calls);
+        !state.closed
+    }
+}

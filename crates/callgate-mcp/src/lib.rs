@@ -1,0 +1,42 @@
+//! MCP on the wire, and the gateway's side of its connections to upstream servers.
+//!
+//! Messages are kept as raw JSON wherever they are only passed on, so that unknown fields and exact numbers survive.
+
+mod catalogue;
+mod connection;
+mod endpoint;
+mod http;
+mod router;
+mod stdio;
+mod upstream;
+pub mod wire;
+
+pub use connection::Connection;
+pub use endpoint::Endpoint;
+pub use router::{Event, Listener};
+pub use upstream::Upstream;
+
+/// The largest message that an upstream may send.
+pub const MAX_RESULT_BYTES: usize = 64 << 20;
+
+/// Why a request got no reply.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    /// The request is known not to have reached the server.
+    #[error("{0}")]
+    NotSent(String),
+    /// The server turned the request away unread, because it no longer knows the connection.
+    #[error("the server no longer knows this session")]
+    Expired,
+    /// The server turned the request away, and would do so again.
+    #[error("{0}")]
+    Refused(String),
+    /// The request may have run.
+    #[error("{0}")]
+    Lost(String),
+    #[error("no answer within {0:?}")]
+    TimedOut(std::time::Duration),
+    /// The request ran, and its answer cannot be passed on.
+    #[error("the answer is larger than {} MiB", MAX_RESULT_BYTES >> 20)]
+    TooLarge,
+}

@@ -1,0 +1,185 @@
+//! An agent's and its tasks' lists, compiled.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use toml::Spanned;
+
+use super::Tool;
+use crate::manifest::{self, Effect, Manifest};
+use crate::scope::emails;
+use crate::scope::hosts::HostPattern;
+use crate::scope::lists::{List, Scope, Word};
+use crate::scope::paths::PathPattern;
+use crate::source::File;
+use crate::text::{quoted, suggestion};
+use crate::{Problems, Reason, Site};
+
+#[derive(Debug)]
+pub struct Agent {
+    pub name: String,
+    pub(crate) groups: Vec<String>,
+    pub(crate) require_user: bool,
+    pub(crate) scope: Scope,
+    pub(crate) tasks: BTreeMap<String, Scope>,
+}
+
+impl Agent {
+    pub fn task_names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.tasks.keys().map(String::as_str)
+    }
+}
+
+struct Compiler<'a> {
+    file: File<'a>,
+    manifest: &'a Manifest,
+    tools: &'a [Tool],
+    site: &'a Site,
+    real: &'a mut dyn FnMut(&str) -> String,
+    problems: &'a mut Problems,
+}
+
+pub(super) fn compile_all<'a>(
+    file: File<'a>,
+    manifest: &'a Manifest,
+    tools: &'a [Tool],
+    site: &'a Site,
+    real: &'a mut dyn FnMut(&str) -> String,
+    problems: &'a mut Problems,
+) -> BTreeMap<String, Agent> {
+    let mut compiler = Compiler { file, manifest, tools, site, real, problems };
+    manifest.agent.iter().map(|(name, entry)| (name.get_ref().clone(), compiler.agent(name, entry))).collect()
+}
+
+impl Compiler<'_> {
+    fn agent(&mut self, name: &Spanned<String>, entry: &manifest::Agent) -> Agent {
+        let mut tools = self.tools(&entry.tools, None);
+        tools
+            .retain(|index| !entry.read_only || self.tools.get(*index).is_some_and(|tool| tool.effect == Effect::Read));
+        self.check_collisions(name, &tools);
+        let mut tasks = BTreeMap::new();
+        for (name, task) in &entry.task {
+            let own = task.tools.as_ref().map_or_else(|| tools.clone(), |patterns| self.tools(patterns, Some(&tools)));
+            let lists = [&task.paths, &task.hosts, &task.emails, &task.names, &task.tables];
+            tasks.insert(name.get_ref().clone(), self.scope(own, lists));
+        }
+        Agent {
+            name: name.get_ref().clone(),
+            groups: entry.groups.clone(),
+            require_user: entry.require_user,
+            scope: self.scope(tools, [&entry.paths, &entry.hosts, &entry.emails, &entry.names, &entry.tables]),
+            tasks,
+        }
+    }
+
+    fn scope(
+        &mut self,
+        tools: HashSet<usize>,
+        [paths, hosts, mails, names, tables]: [&Option<manifest::List>; 5],
+    ) -> Scope {
+        let Self { file, site, real, problems, .. } = self;
+        let mut lists = Lists { file: *file, problems };
+        Scope {
+            tools,
+            paths: lists.compile(paths, "paths", Reason::ScopePath, |text, deny| {
+                PathPattern::parse(text, deny, site, &mut **real).map(|pattern| (Some(pattern.shown(text)), pattern))
+            }),
+            hosts: lists.compile(hosts, "hosts", Reason::ScopeHost, |text, _| Ok((None, HostPattern::parse(text)?))),
+            emails: lists.compile(mails, "emails", Reason::ScopeEmail, |text, _| {
+                Ok((None, Word::parse(&emails::pattern(text)?, false)?))
+            }),
+            names: lists.compile(names, "names", Reason::ScopeName, |text, deny| Ok((None, Word::parse(text, deny)?))),
+            tables: lists.compile(tables, "tables", Reason::ScopeTable, |text, _| Ok((None, Word::parse(text, true)?))),
+        }
+    }
+
+    /// The tools that a list of ids and patterns selects. A task's list is `within` its agent's.
+    fn tools(&mut self, patterns: &manifest::List, within: Option<&HashSet<usize>>) -> HashSet<usize> {
+        let (mut granted, mut excluded) = (HashSet::default(), HashSet::default());
+        for pattern in patterns {
+            let (deny, text) = split_sign(pattern.get_ref());
+            let found: Vec<_> =
+                self.tools.iter().filter(|tool| wildcard(text, &tool.id)).map(|tool| tool.index).collect();
+            let whole_upstream =
+                text == "*" || text.strip_suffix(".*").is_some_and(|name| self.manifest.upstream.contains_key(name));
+            if found.is_empty() && !whole_upstream {
+                let help = match self.tools.iter().find(|tool| tool.own_name == text) {
+                    Some(tool) => format!("a tool id starts with its upstream: {}", quoted(&tool.id)),
+                    None => suggestion(text, self.tools.iter().map(|tool| &*tool.id)),
+                };
+                self.problems.push(
+                    self.file.problem(pattern.span(), format!("{} matches no declared tool", quoted(text))).help(help),
+                );
+            } else if !deny
+                && !whole_upstream
+                && within.is_some_and(|agent| !found.iter().any(|index| agent.contains(index)))
+            {
+                let problem = self.file.problem(pattern.span(), format!("the agent does not have {}", quoted(text)));
+                self.problems.push(problem.help("a task can only narrow its agent's tools"));
+            }
+            if deny { &mut excluded } else { &mut granted }.extend(found);
+        }
+        granted.retain(|index| !excluded.contains(index));
+        granted
+    }
+
+    fn check_collisions(&mut self, agent: &Spanned<String>, granted: &HashSet<usize>) {
+        let mut seen = HashMap::default();
+        for tool in self.tools.iter().filter(|tool| granted.contains(&tool.index) && !tool.in_process) {
+            if let Some(other) = seen.insert(&tool.name, tool) {
+                let (agent, name) = (quoted(agent.get_ref()), quoted(&tool.name));
+                let message = format!(
+                    "name collision: agent {agent} would see both {} and {} as {name}",
+                    quoted(&other.id),
+                    quoted(&tool.id)
+                );
+                let help = format!("add `prefix = \"{0}_\"` to [upstream.{0}]", tool.upstream);
+                self.problems.push(self.file.problem(tool.span.clone(), message).help(help));
+            }
+        }
+    }
+}
+
+struct Lists<'a> {
+    file: File<'a>,
+    problems: &'a mut Problems,
+}
+
+impl Lists<'_> {
+    /// `parse` gives a pattern and, where it differs from the text, the way to show it.
+    fn compile<P>(
+        &mut self,
+        entries: &Option<manifest::List>,
+        key: &'static str,
+        reason: Reason,
+        mut parse: impl FnMut(&str, bool) -> Result<(Option<String>, P), String>,
+    ) -> Option<List<P>> {
+        let mut list = List { allow: Vec::new(), deny: Vec::new(), shown: Vec::new(), key, reason };
+        for entry in entries.as_ref()? {
+            let (deny, text) = split_sign(entry.get_ref());
+            match if text.is_empty() { Err("it is empty".to_owned()) } else { parse(text, deny) } {
+                Ok((_, pattern)) if deny => list.deny.push(pattern),
+                Ok((shown, pattern)) => {
+                    list.shown.push(quoted(shown.as_deref().unwrap_or(text)));
+                    list.allow.push(pattern);
+                }
+                Err(fault) => self
+                    .problems
+                    .push(self.file.problem(entry.span(), format!("this is no pattern for `{key}`")).help(fault)),
+            }
+        }
+        Some(list)
+    }
+}
+
+fn split_sign(entry: &str) -> (bool, &str) {
+    entry.trim().strip_prefix('!').map_or((false, entry.trim()), |rest| (true, rest.trim_start()))
+}
+
+/// `*` stands for any run of characters.
+fn wildcard(pattern: &str, text: &str) -> bool {
+    let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
+    let inner = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(last));
+    inner.and_then(|rest| middle.split('*').try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+}

@@ -1,0 +1,116 @@
+//! Finds arguments that are plainly paths, URLs, addresses or tables and that the manifest does not mention. Left
+//! undeclared, each would be a way around the agent's lists.
+
+use super::{Bundle, Tool};
+use crate::Problems;
+use crate::manifest::TargetKind;
+use crate::schema::field::Field;
+use crate::scope::lists::Scope;
+use crate::text::{quoted, words_of};
+
+pub(super) fn check(bundle: &Bundle, problems: &mut Problems) {
+    for tool in bundle.tools() {
+        for (field, kind) in undeclared(tool) {
+            let restricted = |scope: &Scope| scope.tools.contains(&tool.index) && list_for(scope, kind).is_some();
+            let mut scopes = bundle
+                .agents()
+                .flat_map(|agent| agent.tasks.values().chain([&agent.scope]).map(move |scope| (agent, scope)));
+            let Some((agent, scope)) = scopes.find(|(_, scope)| restricted(scope)) else { continue };
+            let message = format!(
+                "agent {} is limited to certain {}, but the argument {} of {} is not checked against them",
+                quoted(&agent.name),
+                list_for(scope, kind).unwrap_or_default(),
+                quoted(&field.to_string()),
+                quoted(&tool.id),
+            );
+            let help = format!(
+                "add `targets = {{ \"{field}\" = \"{kind}\" }}` to the tool, or `plain = [\"{field}\"]` if it is no {kind}"
+            );
+            problems.push(bundle.file().problem(tool.span.clone(), message).help(help));
+        }
+    }
+}
+
+fn list_for(scope: &Scope, kind: TargetKind) -> Option<&'static str> {
+    match kind {
+        TargetKind::Path => scope.paths.as_ref().map(|list| list.key),
+        TargetKind::Url | TargetKind::Host => scope.hosts.as_ref().map(|list| list.key),
+        TargetKind::Email => scope.emails.as_ref().map(|list| list.key),
+        TargetKind::Table => scope.tables.as_ref().map(|list| list.key),
+        TargetKind::Name => None,
+    }
+}
+
+pub(super) fn undeclared(tool: &Tool) -> impl Iterator<Item = (Field, TargetKind)> {
+    let mentioned = |field: &Field| {
+        tool.declared.iter().map(|target| &target.field).chain(&tool.plain).any(|known| known.keys().eq(field.keys()))
+    };
+    let about_files = words_of(&tool.own_name).iter().any(|word| FILE_WORDS.contains(&word.as_str()))
+        || tool.declared.iter().any(|target| target.kind == TargetKind::Path);
+    let fields = tool.schema.shape().text_fields().into_iter().filter(move |(field, _)| !mentioned(field));
+    fields.filter_map(move |(field, shape)| {
+        let kind = by_format(shape.format.as_deref()).or_else(|| by_name(field.keys().next_back()?, about_files))?;
+        Some((field, kind))
+    })
+}
+
+const FILE_WORDS: &[&str] = &[
+    "path",
+    "paths",
+    "pathname",
+    "file",
+    "files",
+    "filename",
+    "filenames",
+    "filepath",
+    "filepaths",
+    "dir",
+    "dirs",
+    "dirname",
+    "dirpath",
+    "directory",
+    "directories",
+    "folder",
+    "folders",
+    "cwd",
+    "workdir",
+];
+
+fn by_format(format: Option<&str>) -> Option<TargetKind> {
+    match format? {
+        "uri" | "url" | "iri" | "uri-reference" | "iri-reference" => Some(TargetKind::Url),
+        "hostname" | "idn-hostname" => Some(TargetKind::Host),
+        "email" | "idn-email" => Some(TargetKind::Email),
+        "path" | "file-path" | "directory-path" => Some(TargetKind::Path),
+        _ => None,
+    }
+}
+
+fn by_name(name: &str, about_files: bool) -> Option<TargetKind> {
+    let words = words_of(name);
+    // `file_name` is a file and `url_list` holds URLs; in `path_to_file`, the last word decides as usual.
+    let noun = words
+        .iter()
+        .rev()
+        .find(|word| !matches!(word.as_str(), "name" | "names" | "list" | "address" | "addresses" | "s"))?;
+    match noun.as_str() {
+        noun if FILE_WORDS.contains(&noun) => Some(TargetKind::Path),
+        "source" | "sources" | "src" | "destination" | "dest" | "dst" | "target" if about_files => {
+            Some(TargetKind::Path)
+        }
+        "url" | "urls" | "uri" | "uris" | "href" | "link" | "links" | "endpoint" | "website" | "webhook" => {
+            Some(TargetKind::Url)
+        }
+        "host" | "hosts" | "hostname" | "domain" | "domains" => Some(TargetKind::Host),
+        "email" | "emails" | "cc" | "bcc" | "recipient" | "recipients" => Some(TargetKind::Email),
+        "to" if words.len() == 1 => Some(TargetKind::Email),
+        "table" | "tables" | "tablename" | "sql" => Some(TargetKind::Table),
+        _ => None,
+    }
+}
+
+/// Whether a field's name says that the tool works inside the folder, as `git` does in its repository.
+pub(super) fn is_working_folder(field: &Field) -> bool {
+    let words = field.keys().next_back().map(words_of).unwrap_or_default();
+    words.first().is_some_and(|word| matches!(word.as_str(), "cwd" | "workdir" | "working" | "repo" | "repository"))
+}

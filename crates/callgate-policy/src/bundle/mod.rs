@@ -1,0 +1,215 @@
+//! A bundle compiled for judging calls.
+
+mod agent;
+mod forgotten;
+mod tool;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+pub use self::agent::Agent;
+pub(crate) use self::tool::TargetField;
+pub use self::tool::Tool;
+use crate::manifest::{self, Manifest};
+use crate::rules::Rules;
+use crate::scope::protected::Protected;
+use crate::scope::{self, Standing};
+use crate::source::File;
+use crate::text::quoted;
+use crate::{Call, Caller, LOCK_FILE, Lock, Moment, Problem, Problems, Refusal, Site, Source, ToolRef};
+
+#[derive(Debug)]
+pub struct Bundle {
+    source: Source,
+    site: Site,
+    digest: String,
+    version: Arc<str>,
+    manifest: Manifest,
+    lock: Lock,
+    zone: TimeZone,
+    tools: Vec<Tool>,
+    by_id: HashMap<String, usize>,
+    by_name: HashMap<String, Vec<usize>>,
+    agents: BTreeMap<String, Agent>,
+    pub(crate) protected: Protected,
+    pub(crate) rules: Rules,
+}
+
+impl Bundle {
+    /// Compiles a bundle at a site that is not surveyed yet: `real` follows the links in an absolute path.
+    /// [`Bundle::validate`] must pass before the result may become active.
+    pub fn survey(source: Source, mut site: Site, real: &dyn Fn(&str) -> String) -> Result<Self, Problems> {
+        let mut links = BTreeMap::new();
+        let mut follow = |path: &str| links.entry(path.to_owned()).or_insert_with(|| real(path)).clone();
+        for name in Protected::names(&source, &site) {
+            follow(&name);
+        }
+        let mut bundle = Self::build(source, site.clone(), &mut follow)?;
+        site.links = links.into_iter().filter(|(written, real)| written != real).collect();
+        bundle.protected = Protected::new(&bundle.source, &site);
+        bundle.site = site;
+        Ok(bundle)
+    }
+
+    /// Compiles a bundle exactly as it was when it was recorded.
+    pub fn restore(source: Source, site: Site) -> Result<Self, Problems> {
+        Self::build(source, site.clone(), &mut |path| site.real(path).to_owned())
+    }
+
+    fn build(source: Source, site: Site, real: &mut dyn FnMut(&str) -> String) -> Result<Self, Problems> {
+        let file = File { name: &site.manifest, text: &source.manifest };
+        let manifest = Manifest::parse(file.name, file.text)?;
+        let lock = read_lock(&source)?;
+        let mut problems = Problems::default();
+        let zone = zone(file, &manifest).unwrap_or_else(|problem| {
+            problems.push(problem);
+            TimeZone::UTC
+        });
+        let tools = tool::compile_all(file, &manifest, &lock, &mut problems);
+        // Without its tools, every agent and rule that names one would be reported too.
+        let mut problems = problems.or(Problems::default())?;
+        let agents = agent::compile_all(file, &manifest, &tools, &site, real, &mut problems);
+        let rules = Rules::parse(&source, tools.len(), &mut problems);
+        let mut by_name = HashMap::<_, Vec<_>>::default();
+        for tool in &tools {
+            by_name.entry(tool.name.clone()).or_default().push(tool.index);
+        }
+        let digest = source.digest();
+        problems.or(Self {
+            version: digest.get(..16).unwrap_or_default().into(),
+            digest,
+            by_id: tools.iter().map(|tool| (tool.id.to_string(), tool.index)).collect(),
+            by_name,
+            protected: Protected::new(&source, &site),
+            source,
+            site,
+            manifest,
+            lock,
+            zone,
+            tools,
+            agents,
+            rules,
+        })
+    }
+
+    /// The slower checks: the rules' types, and arguments that should have been declared as targets. Returns warnings.
+    pub fn validate(&self) -> Result<Vec<Problem>, Problems> {
+        let mut problems = Problems::default();
+        forgotten::check(self, &mut problems);
+        let mut warnings = self.rules.validate(self, &mut problems);
+        for tool in &self.tools {
+            if let Err(fault) = tool.schema.validators() {
+                let message =
+                    format!("{} is switched off, because its schema cannot be used: {fault}", quoted(&tool.id));
+                warnings.push(self.file().problem(tool.span.clone(), message));
+            }
+        }
+        for (name, text) in self.source.rules.iter().filter(|(name, _)| !self.lock.rule_files.contains(*name)) {
+            let problem =
+                Problem::new(name, text, 0..0, "the lock does not name this file, so its loss would go unnoticed");
+            warnings.push(problem.without_excerpt().help("run `callgate pin`"));
+        }
+        problems.or(warnings)
+    }
+
+    /// The policy version: the first 16 digits of [`Bundle::digest`].
+    pub fn version(&self) -> &Arc<str> {
+        &self.version
+    }
+
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    pub fn upstreams(&self) -> impl Iterator<Item = (&str, &manifest::Upstream)> {
+        self.manifest.upstream.iter().map(|(name, upstream)| (name.get_ref().as_str(), upstream))
+    }
+
+    pub fn lock(&self) -> &Lock {
+        &self.lock
+    }
+
+    pub fn rule_count(&self) -> usize {
+        self.rules.len()
+    }
+
+    pub fn tools(&self) -> &[Tool] {
+        &self.tools
+    }
+
+    pub fn tool(&self, id: &str) -> Option<&Tool> {
+        self.tools.get(*self.by_id.get(id)?)
+    }
+
+    pub(crate) fn tools_named(&self, name: &str) -> impl Iterator<Item = &Tool> {
+        self.by_name.get(name).into_iter().flatten().filter_map(|index| self.tools.get(*index))
+    }
+
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> + Clone {
+        self.agents.values()
+    }
+
+    pub fn agent(&self, name: &str) -> Option<&Agent> {
+        self.agents.get(name)
+    }
+
+    /// The tools that a caller may be shown.
+    pub fn tools_of(&self, caller: &Caller) -> Result<impl Iterator<Item = &Tool>, Refusal> {
+        let standing = Standing::of(self, caller)?;
+        Ok(self.tools.iter().filter(move |tool| standing.has(tool)))
+    }
+
+    /// The tool that a call names, if its caller may use it.
+    pub fn granted_tool(&self, call: &Call) -> Option<&Tool> {
+        scope::grant(self, call).ok().map(|grant| grant.tool)
+    }
+
+    /// The tool that a call names, granted or not, for the record.
+    pub fn named_tool(&self, call: &Call) -> Option<&Tool> {
+        self.granted_tool(call).or_else(|| match &call.tool {
+            ToolRef::Id(id) => self.tool(id),
+            ToolRef::Name(name) => self.tools_named(name).next(),
+        })
+    }
+
+    pub fn moment(&self, time: Timestamp) -> Moment {
+        Moment { unix_ms: time.as_millisecond(), offset_s: self.zone.to_offset(time).seconds() }
+    }
+
+    pub(crate) fn file(&self) -> File<'_> {
+        File { name: &self.site.manifest, text: &self.source.manifest }
+    }
+}
+
+fn read_lock(source: &Source) -> Result<Lock, Problem> {
+    let Some(text) = &source.lock else { return Ok(Lock::default()) };
+    let lock = Lock::parse(text)?;
+    let Some(missing) = lock.rule_files.iter().find(|name| !source.rules.contains_key(*name)) else { return Ok(lock) };
+    let at = text.find(missing).unwrap_or_default();
+    Err(Problem::new(LOCK_FILE, text, at..at + missing.len(), format!("the rule file {} is missing", quoted(missing)))
+        .help("put it back, or run `callgate pin` if it was removed on purpose"))
+}
+
+fn zone(file: File<'_>, manifest: &Manifest) -> Result<TimeZone, Problem> {
+    let Some(name) = &manifest.timezone else { return Ok(TimeZone::UTC) };
+    TimeZone::get(name.get_ref()).map_err(|_| {
+        file.problem(name.span(), format!("unknown time zone {}", quoted(name.get_ref())))
+            .help("use a name from the IANA database, such as \"Europe/Warsaw\" or \"UTC\"")
+    })
+}

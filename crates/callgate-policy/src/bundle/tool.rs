@@ -1,0 +1,223 @@
+//! One declared tool: its manifest entry joined with its pinned definition.
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use toml::Spanned;
+
+use super::forgotten;
+use crate::manifest::{self, Effect, Manifest, TargetKind};
+use crate::schema::Schema;
+use crate::schema::field::{Field, Step};
+use crate::schema::shape::Shape;
+use crate::scope::MAX_TARGETS;
+use crate::source::File;
+use crate::text::{quoted, suggestion};
+use crate::{Lock, Problem, Problems};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+#[derive(Debug)]
+pub struct Tool {
+    /// `upstream.tool`.
+    pub id: Arc<str>,
+    pub upstream: String,
+    /// The name that its upstream knows.
+    pub own_name: String,
+    /// The name that MCP clients are shown.
+    pub name: String,
+    pub effect: Effect,
+    pub category: Option<String>,
+    pub needs_approval: bool,
+    pub in_process: bool,
+    pub timeout: Duration,
+    pub(crate) index: usize,
+    pub(crate) span: Range<usize>,
+    pub(crate) schema: Schema,
+    pub(crate) remote_paths: bool,
+    pub(crate) declared: Vec<TargetField>,
+    pub(crate) plain: Vec<Field>,
+    works_in: Vec<Field>,
+    /// Arguments that look like paths and are not declared: they are kept from callgate's own files all the same.
+    suspected: OnceLock<Vec<TargetField>>,
+    definition: Value,
+    fingerprint: OnceLock<u64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct TargetField {
+    pub field: Field,
+    pub kind: TargetKind,
+    pub declared: bool,
+}
+
+pub(super) fn compile_all(file: File<'_>, manifest: &Manifest, lock: &Lock, problems: &mut Problems) -> Vec<Tool> {
+    let mut tools = Vec::new();
+    for (upstream_name, upstream) in &manifest.upstream {
+        for (name, entry) in &upstream.tool {
+            match Tool::compile(file, (upstream_name.get_ref(), upstream), (name, entry), lock, tools.len()) {
+                Ok(tool) => tools.push(tool),
+                Err(problem) => problems.push(problem),
+            }
+        }
+    }
+    tools
+}
+
+impl Tool {
+    fn compile(
+        file: File<'_>,
+        (upstream_name, upstream): (&str, &manifest::Upstream),
+        (name, entry): (&Spanned<String>, &manifest::Tool),
+        lock: &Lock,
+        index: usize,
+    ) -> Result<Self, Problem> {
+        let id = format!("{upstream_name}.{name}", name = name.get_ref());
+        let mut definition = match lock.definition(upstream_name, name.get_ref()).filter(|pinned| pinned.is_object()) {
+            _ if upstream.in_process => json!({ "inputSchema": { "type": "object", "properties": {} } }),
+            Some(pinned) => pinned.clone(),
+            None => {
+                return Err(file
+                    .problem(name.span(), format!("{} is not pinned", quoted(&id)))
+                    .help("run `callgate pin`"));
+            }
+        };
+        if let (Some(description), Some(members)) = (&entry.description, definition.as_object_mut()) {
+            members.insert("description".into(), description.as_str().into());
+        }
+        let pinned = definition.get_mut("inputSchema").map(Value::take).filter(|schema| !schema.is_null());
+        let mut schema = Schema::new(pinned.unwrap_or_else(|| json!({ "type": "object" })));
+        let locate = |schema: &Schema, text: &Spanned<String>| locate(file, schema.shape(), text);
+        let param = |text: &Spanned<String>| {
+            if upstream.in_process { Ok(Field::parse(text.get_ref())) } else { locate(&schema, text) }
+        };
+        let params = entry.params.keys().map(param).collect::<Result<Vec<_>, _>>()?;
+        for (field, (text, param)) in params.iter().zip(&entry.params) {
+            schema.tighten(field, param).map_err(|fault| file.problem(text.span(), fault))?;
+        }
+        let fields =
+            |list: &manifest::List| list.iter().map(|text| locate(&schema, text)).collect::<Result<Vec<_>, _>>();
+        let target = |(text, kind): (_, &TargetKind)| {
+            Ok(TargetField { field: locate(&schema, text)?, kind: *kind, declared: true })
+        };
+        Ok(Self {
+            id: id.into(),
+            upstream: upstream_name.to_owned(),
+            own_name: name.get_ref().clone(),
+            name: format!("{}{}", upstream.prefix, name.get_ref()),
+            effect: entry.effect,
+            category: entry.category.clone(),
+            needs_approval: entry
+                .approval
+                .unwrap_or(matches!(entry.effect, Effect::Delete | Effect::Send | Effect::Execute)),
+            in_process: upstream.in_process,
+            timeout: entry.timeout.or(upstream.timeout).map_or(DEFAULT_TIMEOUT, |span| span.0),
+            index,
+            span: name.span(),
+            remote_paths: upstream.paths_are_remote(),
+            declared: entry.targets.iter().map(target).collect::<Result<_, Problem>>()?,
+            plain: fields(&entry.plain)?,
+            works_in: fields(&entry.works_in)?,
+            suspected: OnceLock::new(),
+            schema,
+            definition,
+            fingerprint: OnceLock::new(),
+        })
+    }
+
+    /// The pinned definition as a client is shown it: under `name`, with the tightened schema.
+    pub fn definition(&self, name: &str) -> Value {
+        let mut definition = self.definition.clone();
+        if let Some(members) = definition.as_object_mut() {
+            members.insert("name".into(), name.into());
+            members.insert("inputSchema".into(), self.schema.shown().clone());
+        }
+        definition
+    }
+
+    /// Differs between two tools that a client would be shown differently.
+    pub fn fingerprint(&self) -> u64 {
+        *self.fingerprint.get_or_init(|| foldhash::quality::FixedState::default().hash_one(self.definition(&self.name)))
+    }
+
+    pub fn is_usable(&self) -> bool {
+        self.schema.validators().is_ok()
+    }
+
+    /// The paths on this machine that a call names, which the gateway must resolve before [`crate::inspect`].
+    pub fn local_paths(&self, arguments: &Value) -> Vec<String> {
+        let mut fields = self.target_fields().filter(|target| target.kind == TargetKind::Path).peekable();
+        if self.remote_paths || fields.peek().is_none() {
+            return Vec::new();
+        }
+        let arguments = self.with_target_defaults(arguments);
+        let values = fields.flat_map(|target| target.field.values(&arguments).unwrap_or_default());
+        values.filter_map(|(_, value)| value.as_str().map(str::to_owned)).take(MAX_TARGETS).collect()
+    }
+
+    pub(crate) fn target_fields(&self) -> impl Iterator<Item = &TargetField> {
+        let suspect = || {
+            let paths = forgotten::undeclared(self).filter(|(_, kind)| *kind == TargetKind::Path && !self.remote_paths);
+            paths.map(|(field, kind)| TargetField { field, kind, declared: false }).collect()
+        };
+        self.declared.iter().chain(self.suspected.get_or_init(suspect))
+    }
+
+    /// A target that is left out stands for its default, which must be judged like any other value.
+    pub(crate) fn with_target_defaults<'a>(&self, arguments: &'a Value) -> Cow<'a, Value> {
+        let mut arguments = Cow::Borrowed(arguments);
+        for key in self.declared.iter().filter_map(|target| target.field.keys().next()) {
+            let default = self.schema.shape().member(key).and_then(|member| member.shape.default.as_ref());
+            if let Some(default) = default.filter(|default| !default.is_null() && *default != "")
+                && arguments.get(key).is_none_or(Value::is_null)
+                && let Some(members) = arguments.to_mut().as_object_mut()
+            {
+                members.insert(key.to_owned(), default.clone());
+            }
+        }
+        arguments
+    }
+
+    /// Whether a call could move, replace, delete or give away a folder that this field names.
+    pub(crate) fn displaces(&self, target: &TargetField) -> bool {
+        let listed = || self.works_in.iter().any(|field| field.keys().eq(target.field.keys()));
+        match self.effect {
+            Effect::Read => false,
+            Effect::Write | Effect::Execute => !(listed() || forgotten::is_working_folder(&target.field)),
+            Effect::Delete | Effect::Send => !listed(),
+        }
+    }
+}
+
+/// Finds a field that the manifest names in a tool's schema.
+fn locate(file: File<'_>, root: &Shape, text: &Spanned<String>) -> Result<Field, Problem> {
+    if root.member(text.get_ref()).is_some() {
+        return Ok(Field(vec![Step::Key(text.get_ref().clone())]));
+    }
+    let field = Field::parse(text.get_ref());
+    let mut shape = root;
+    for step in &field.0 {
+        let (next, help) = match step {
+            Step::Key(key) if shape.items.is_some() => (None, format!("this is a list: write `[].{key}`")),
+            Step::Key(key) => (shape.member(key).map(|member| &member.shape), suggestion(key, shape.names())),
+            Step::Each => (shape.items.as_deref(), "`[]` follows only an argument that is a list".to_owned()),
+        };
+        let free_form = |record: &crate::schema::shape::Record| {
+            record.open || !record.patterns.is_empty() || (record.fields.is_empty() && !std::ptr::eq(shape, root))
+        };
+        match next {
+            Some(next) => shape = next,
+            None if shape.is_unknown() || shape.record.as_ref().is_some_and(free_form) => break,
+            None => {
+                return Err(file
+                    .problem(text.span(), format!("this tool has no argument {}", quoted(text.get_ref())))
+                    .help(help));
+            }
+        }
+    }
+    Ok(field)
+}

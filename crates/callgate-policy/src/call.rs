@@ -1,0 +1,130 @@
+//! The inputs of a decision: who calls what, and what the gateway found out beforehand.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::json;
+
+/// Who is calling. It comes from a credential or the command line, never from a request.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Caller {
+    pub agent: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+}
+
+impl std::fmt::Display for Caller {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.agent)?;
+        self.user.iter().try_for_each(|user| write!(f, ", user {user}"))?;
+        self.task.iter().try_for_each(|task| write!(f, ", task {task}"))
+    }
+}
+
+/// How a request names its tool.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ToolRef {
+    /// `upstream.tool`.
+    Id(String),
+    /// The name that MCP clients are shown.
+    Name(String),
+}
+
+impl ToolRef {
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Id(text) | Self::Name(text) => text,
+        }
+    }
+}
+
+/// One request to run a tool, as it arrived.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub caller: Arc<Caller>,
+    pub tool: ToolRef,
+    #[serde(deserialize_with = "json::exact")]
+    pub arguments: Value,
+    /// The request's other members, such as `_meta`. They are recorded and passed on.
+    #[serde(default, skip_serializing_if = "Map::is_empty", deserialize_with = "json::exact_map")]
+    pub envelope: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "Claims::is_empty")]
+    pub claims: Claims,
+}
+
+impl Call {
+    /// Absent arguments read as `{}`.
+    pub fn new(caller: Arc<Caller>, tool: ToolRef, arguments: Option<Value>) -> Self {
+        let arguments = arguments.filter(|value| !value.is_null()).unwrap_or_else(|| Value::Object(Map::new()));
+        Self { caller, tool, arguments, envelope: Map::new(), claims: Claims::default() }
+    }
+}
+
+/// What a request says about itself. It is recorded and checked, and grants nothing.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Claims {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub justification: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub elevated: bool,
+}
+
+impl Claims {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// What the gateway looked up in the outside world for one call.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    /// The upstream now defines this tool differently from the lock.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub definition_changed: bool,
+    /// Each path argument, as written, and where it leads or why that cannot be told.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub paths: BTreeMap<String, Result<ResolvedPath, String>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResolvedPath {
+    /// Absolute, with no dot segment and no link.
+    pub real: String,
+    /// The other names that the same file had on the way, one for each link followed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+    /// Where the last component itself lives, if it is a link.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub folder: bool,
+}
+
+/// The part of the caller's session that a decision reads.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub elevated: bool,
+}
+
+/// The time of a decision. The zone's offset is recorded with it, so a replay does not depend on a zone database.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Moment {
+    pub unix_ms: i64,
+    pub offset_s: i32,
+}

@@ -1,0 +1,163 @@
+//! The output of the gates: verdicts, reason codes and refusals.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// Declares an enum whose variants each have one fixed spelling in records, replies and manifests.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        pub enum $name { $(#[serde(rename = $word)] $variant),+ }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $word),+ }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use words;
+
+words! {
+    /// The gates, in the order that a call meets them.
+    Gate { Schema = "schema", Scope = "scope", Policy = "policy", Approval = "approval", Record = "record" }
+}
+
+words! {
+    Verdict { Pass = "pass", Ask = "ask", Deny = "deny" }
+}
+
+words! {
+    /// Why a call was allowed or refused. A refusal's code starts with the name of its gate.
+    Reason {
+        Allowed = "allowed",
+        SchemaInvalid = "schema-invalid",
+        SchemaUndeclared = "schema-undeclared",
+        SchemaChanged = "schema-changed",
+        SchemaUnusable = "schema-unusable",
+        ScopeCaller = "scope-caller",
+        ScopeTool = "scope-tool",
+        ScopeTarget = "scope-target",
+        ScopePath = "scope-path",
+        ScopeProtected = "scope-protected",
+        ScopeHost = "scope-host",
+        ScopeEmail = "scope-email",
+        ScopeName = "scope-name",
+        ScopeTable = "scope-table",
+        PolicyForbid = "policy-forbid",
+        PolicyNoPermit = "policy-no-permit",
+        PolicyError = "policy-error",
+        ApprovalRequired = "approval-required",
+        ApprovalClaim = "approval-claim",
+        RecordUnavailable = "record-unavailable",
+    }
+}
+
+impl Reason {
+    /// The gate that refuses with this reason.
+    pub fn gate(self) -> Option<Gate> {
+        Gate::ALL.iter().copied().find(|gate| self.as_str().starts_with(gate.as_str()))
+    }
+}
+
+/// A denial, in words that tell the agent what it can do instead.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.reason, self.message)
+    }
+}
+
+/// Each gate's verdict; a gate that was not reached has none. The fields are in the order of the canonical form.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trace {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    schema: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scope: Option<Verdict>,
+}
+
+impl Trace {
+    pub fn verdict(mut self, gate: Gate) -> Option<Verdict> {
+        self.slot(gate).and_then(|slot| *slot)
+    }
+
+    /// A record cannot hold the verdict on its own writing.
+    fn slot(&mut self, gate: Gate) -> Option<&mut Option<Verdict>> {
+        match gate {
+            Gate::Schema => Some(&mut self.schema),
+            Gate::Scope => Some(&mut self.scope),
+            Gate::Policy => Some(&mut self.policy),
+            Gate::Approval => Some(&mut self.approval),
+            Gate::Record => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Decision {
+    pub trace: Trace,
+    /// The rules that settled the policy gate's verdict, in the order of the rule files.
+    pub rules: Vec<Arc<str>>,
+    /// Why earlier gates want a person to agree.
+    pub asks: Vec<String>,
+    pub refusal: Option<Refusal>,
+}
+
+impl Decision {
+    pub fn refused(refusal: Refusal) -> Self {
+        let gate = refusal.reason.gate().unwrap_or(Gate::Record);
+        Self::default().then(gate, |_| Err(refusal))
+    }
+
+    pub fn reason(&self) -> Reason {
+        self.refusal.as_ref().map_or(Reason::Allowed, |refusal| refusal.reason)
+    }
+
+    pub fn word(&self) -> &'static str {
+        if self.refusal.is_some() { "deny" } else { "allow" }
+    }
+
+    pub(crate) fn then(mut self, gate: Gate, judge: impl FnOnce(&mut Self) -> Result<(), Refusal>) -> Self {
+        if self.refusal.is_some() {
+            return self;
+        }
+        let asked = self.asks.len();
+        self.refusal = judge(&mut self).err();
+        if let Some(slot) = self.trace.slot(gate) {
+            *slot = Some(match self.refusal {
+                Some(_) => Verdict::Deny,
+                None if self.asks.len() > asked => Verdict::Ask,
+                None => Verdict::Pass,
+            });
+        }
+        self
+    }
+}

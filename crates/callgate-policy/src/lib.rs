@@ -1,0 +1,71 @@
+//! The bundle and the pure steps of a decision. Nothing here does I/O or reads a clock, so the live gate and a replay
+//! run the very same code.
+
+mod approval;
+mod bundle;
+mod call;
+mod decision;
+pub mod json;
+mod lock;
+pub mod manifest;
+mod problem;
+mod rules;
+mod schema;
+mod scope;
+mod source;
+pub mod text;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use bundle::{Agent, Bundle, Tool};
+pub use call::{Call, Caller, Claims, Facts, Moment, ResolvedPath, State, ToolRef};
+pub use decision::{Decision, Gate, Reason, Refusal, Trace, Verdict};
+pub use lock::{Lock, changed_parts};
+pub use problem::{Problem, Problems};
+pub use scope::Target;
+pub use scope::paths::absolute_path;
+pub use source::{LOCK_FILE, RULE_EXTENSION, Site, Source};
+
+/// Names this build's judgement in every record. It changes whenever the same input could be judged differently, so
+/// that a replay can tell drift from a mismatch.
+pub const EVALUATOR: u32 = 1;
+
+/// What [`inspect`] learned about a call without looking at any state.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Findings {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Refusal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Refusal>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<Target>,
+    /// The arguments as they are judged and sent, where that differs from what the caller wrote.
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "json::exact_option")]
+    pub effective: Option<Value>,
+}
+
+/// The stateless part of a decision. It may be slow, so it runs outside the store's transaction.
+pub fn inspect(bundle: &Bundle, call: &Call, facts: &Facts) -> Findings {
+    let Ok(grant) = scope::grant(bundle, call) else { return Findings::default() };
+    match schema::inspect(grant.tool, call, facts) {
+        Ok(()) => scope::inspect(bundle, &grant, call, facts),
+        Err(refusal) => Findings { schema: Some(refusal), ..Findings::default() },
+    }
+}
+
+/// Runs the gates in order. The first denial ends the run.
+pub fn decide(bundle: &Bundle, call: &Call, findings: &Findings, state: &State, now: Moment) -> Decision {
+    // An unknown tool and an ungranted one look alike, so this comes before anything that would tell them apart.
+    let grant = match scope::grant(bundle, call) {
+        Ok(grant) => grant,
+        Err(refusal) => return Decision::refused(refusal),
+    };
+    let facts = rules::Inputs { bundle, grant: &grant, call, findings, state, now };
+    Decision::default()
+        .then(Gate::Schema, |_| findings.schema.clone().map_or(Ok(()), Err))
+        .then(Gate::Scope, |_| findings.scope.clone().map_or(Ok(()), Err))
+        .then(Gate::Policy, |decision| rules::judge(&facts, decision))
+        .then(Gate::Approval, |decision| approval::judge(grant.tool, call, state, decision))
+}

@@ -1,0 +1,242 @@
+//! `callgate.toml` as it is written. Every table refuses keys that it does not know.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+use url::{Host, Url};
+
+use crate::decision::words;
+use crate::source::File;
+use crate::text::{closest, quoted, suggestion};
+use crate::{Problem, Problems};
+
+pub type Table<T> = BTreeMap<Spanned<String>, T>;
+pub type List = Vec<Spanned<String>>;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Manifest {
+    pub environment: String,
+    pub timezone: Option<Spanned<String>>,
+    pub upstream: Table<Upstream>,
+    pub agent: Table<Agent>,
+    pub user: Table<User>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Upstream {
+    pub command: Option<Vec<String>>,
+    pub url: Option<Spanned<String>>,
+    /// The tools run in the caller's own process, which asks `/v1/decisions` first.
+    pub in_process: bool,
+    /// Put before each tool's name for MCP clients.
+    pub prefix: String,
+    pub remote_paths: Option<bool>,
+    pub timeout: Option<Span>,
+    pub tool: Table<Tool>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tool {
+    pub effect: Effect,
+    pub category: Option<String>,
+    pub approval: Option<bool>,
+    pub description: Option<String>,
+    pub timeout: Option<Span>,
+    #[serde(default)]
+    pub targets: Table<TargetKind>,
+    /// Arguments that look like targets and are not.
+    #[serde(default)]
+    pub plain: List,
+    /// Path arguments that name the folder to work in, which the tool neither moves nor deletes.
+    #[serde(default)]
+    pub works_in: List,
+    #[serde(default)]
+    pub params: Table<Param>,
+}
+
+/// JSON Schema keywords that narrow one argument.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Param {
+    pub r#type: Option<JsonType>,
+    pub description: Option<String>,
+    pub r#enum: Option<Vec<toml::Value>>,
+    pub r#const: Option<toml::Value>,
+    pub minimum: Option<toml::Value>,
+    pub maximum: Option<toml::Value>,
+    pub exclusive_minimum: Option<toml::Value>,
+    pub exclusive_maximum: Option<toml::Value>,
+    pub min_length: Option<u64>,
+    pub max_length: Option<u64>,
+    pub pattern: Option<String>,
+    pub min_items: Option<u64>,
+    pub max_items: Option<u64>,
+    #[serde(skip_serializing)]
+    pub required: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    pub tools: List,
+    pub paths: Option<List>,
+    pub hosts: Option<List>,
+    pub emails: Option<List>,
+    pub names: Option<List>,
+    pub tables: Option<List>,
+    pub groups: Vec<String>,
+    pub read_only: bool,
+    pub require_user: bool,
+    pub task: Table<Task>,
+}
+
+/// A list that a task leaves out stays as its agent has it.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Task {
+    pub tools: Option<List>,
+    pub paths: Option<List>,
+    pub hosts: Option<List>,
+    pub emails: Option<List>,
+    pub names: Option<List>,
+    pub tables: Option<List>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct User {
+    pub groups: Vec<String>,
+}
+
+words! {
+    /// What a tool does to the world. The operator declares it; a server's own annotations are not trusted.
+    Effect { Read = "read", Write = "write", Delete = "delete", Send = "send", Execute = "execute" }
+}
+
+words! {
+    /// What an argument points at.
+    TargetKind { Path = "path", Url = "url", Host = "host", Email = "email", Name = "name", Table = "table" }
+}
+
+words! {
+    JsonType {
+        String = "string", Integer = "integer", Number = "number", Boolean = "boolean", Array = "array",
+        Object = "object",
+    }
+}
+
+/// A length of time, such as `"30s"`, `"5m"` or `"90d"`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Span(pub Duration);
+
+impl std::str::FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let exact = |span: jiff::Span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours());
+        match text.parse().and_then(exact) {
+            Ok(duration) if duration.is_positive() => Ok(Self(duration.unsigned_abs())),
+            _ => Err(format!("{} is not a length of time such as \"30s\", \"5m\", \"12h\" or \"90d\"", quoted(text))),
+        }
+    }
+}
+
+impl TryFrom<String> for Span {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Manifest {
+    pub fn parse(name: &str, text: &str) -> Result<Self, Problems> {
+        let file = File { name, text };
+        let manifest: Self = toml::from_str(text).map_err(|error| explain(file, &error))?;
+        let mut problems = Problems::default();
+        for (name, upstream) in &manifest.upstream {
+            if let Err(problem) = upstream.check(file, name) {
+                problems.push(problem);
+            }
+        }
+        problems.or(manifest)
+    }
+}
+
+impl Upstream {
+    /// Whether path arguments name files on another machine, where links cannot be followed.
+    pub fn paths_are_remote(&self) -> bool {
+        let remote = || self.address().is_some_and(|url| !is_loopback(&url));
+        self.remote_paths.unwrap_or_else(remote)
+    }
+
+    pub fn address(&self) -> Option<Url> {
+        Url::parse(self.url.as_ref()?.get_ref()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    }
+
+    fn check(&self, file: File<'_>, name: &Spanned<String>) -> Result<(), Problem> {
+        let problem = |what: &str| file.problem(name.span(), format!("upstream {} {what}", quoted(name.get_ref())));
+        let legal = |text: &str| text.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');
+        if name.get_ref().is_empty() || !legal(name.get_ref()) {
+            return Err(problem("has a name that cannot start a tool id").help("use letters, digits, `_` and `-`"));
+        }
+        if !self.prefix.is_ascii() || !legal(&self.prefix) {
+            return Err(problem("has a prefix that clients would refuse").help("use A-Z, a-z, 0-9, `_` and `-`"));
+        }
+        if usize::from(self.command.is_some()) + usize::from(self.url.is_some()) + usize::from(self.in_process) != 1 {
+            return Err(problem("must say where its tools are, in exactly one way")
+                .help("set `command = [\"program\", \"argument\"]`, `url = \"https://…\"` or `in_process = true`"));
+        }
+        if self.command.as_ref().is_some_and(|command| command.first().is_none_or(String::is_empty)) {
+            return Err(problem("has an empty command").help("write `command = [\"program\", \"argument\"]`"));
+        }
+        match (&self.url, self.address()) {
+            (Some(url), None) => Err(file.problem(url.span(), "this is not an http or https URL")),
+            (Some(url), Some(address)) if address.password().is_some() || !address.username().is_empty() => Err(file
+                .problem(url.span(), "this URL holds a credential, and bundles are copied into the log")
+                .without_excerpt()
+                .help("remove the user name and password from the URL")),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+/// Turns serde's "unknown field `x`, expected one of `a`, `b`" into a suggestion.
+fn explain(file: File<'_>, error: &toml::de::Error) -> Problem {
+    let span = error.span().unwrap_or_default();
+    let message = error.message();
+    let mut names = message.split('`').skip(1).step_by(2);
+    match (message.split(" `").next(), names.next()) {
+        (Some(kind @ ("unknown field" | "unknown variant")), Some(word)) => {
+            let noun = if kind == "unknown field" { "key" } else { "value" };
+            let follows_dot = file.text.get(..span.start).is_some_and(|before| before.ends_with('.'));
+            let mut help = suggestion(word, names.clone());
+            if follows_dot && closest(word, names).is_none() {
+                help.push_str("; a name that holds a dot needs quotes, as in tool.\"math.hypot\"");
+            }
+            file.problem(span, format!("unknown {noun} {}", quoted(word))).help(help)
+        }
+        (Some("missing field"), Some("effect")) => file
+            .problem(span, "this tool does not declare its effect")
+            .help("add `effect = \"read\"`, or \"write\", \"delete\", \"send\" or \"execute\""),
+        _ if message.ends_with("expected a sequence") => {
+            file.problem(span, "a list is needed here").help("put the value in brackets: [\"first\", \"second\"]")
+        }
+        _ => file.problem(span, message),
+    }
+}

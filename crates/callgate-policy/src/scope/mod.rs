@@ -1,0 +1,196 @@
+//! The scope gate: the tool, and everything that its arguments point at, must be on the agent's and the task's lists.
+
+pub(crate) mod emails;
+pub(crate) mod hosts;
+pub(crate) mod lists;
+pub(crate) mod paths;
+pub(crate) mod protected;
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::lists::Scope;
+use crate::bundle::TargetField;
+use crate::manifest::{Effect, TargetKind};
+use crate::text::quoted;
+use crate::{Agent, Bundle, Call, Caller, Facts, Findings, Reason, Refusal, Tool, ToolRef};
+
+/// The most targets that one call may name.
+pub const MAX_TARGETS: usize = 10_000;
+
+/// One thing that a call points at, in the form in which it was judged.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub kind: TargetKind,
+    pub field: String,
+    pub value: String,
+}
+
+/// A caller's standing in a bundle.
+#[derive(Clone, Copy)]
+pub(crate) struct Standing<'a> {
+    pub agent: &'a Agent,
+    task: Option<&'a Scope>,
+}
+
+/// Proof that a caller may use a tool.
+pub(crate) struct Grant<'a> {
+    pub standing: Standing<'a>,
+    pub tool: &'a Tool,
+}
+
+impl<'a> Standing<'a> {
+    pub fn of(bundle: &'a Bundle, caller: &Caller) -> Result<Self, Refusal> {
+        let refuse =
+            |what: String| Refusal::new(Reason::ScopeCaller, format!("{what} Ask the operator for a new credential."));
+        let agent = bundle
+            .agent(&caller.agent)
+            .ok_or_else(|| refuse(format!("There is no agent {}.", quoted(&caller.agent))))?;
+        if agent.require_user && caller.user.is_none() {
+            return Err(refuse("This agent acts only for a named user.".to_owned()));
+        }
+        let task = |name: &String| {
+            agent.tasks.get(name).ok_or_else(|| refuse(format!("This agent has no task {}.", quoted(name))))
+        };
+        Ok(Self { agent, task: caller.task.as_ref().map(task).transpose()? })
+    }
+
+    pub fn has(self, tool: &Tool) -> bool {
+        self.scopes().all(|scope| scope.tools.contains(&tool.index))
+    }
+
+    fn scopes(self) -> impl Iterator<Item = &'a Scope> + Clone {
+        std::iter::once(&self.agent.scope).chain(self.task)
+    }
+}
+
+pub(crate) fn grant<'a>(bundle: &'a Bundle, call: &Call) -> Result<Grant<'a>, Refusal> {
+    let standing = Standing::of(bundle, &call.caller)?;
+    if call.claims.agent.as_ref().is_some_and(|agent| *agent != call.caller.agent) {
+        let message = "The request names another agent than its credential does. Leave `agent` out.";
+        return Err(Refusal::new(Reason::ScopeCaller, message));
+    }
+    let tool = match &call.tool {
+        ToolRef::Id(id) => bundle.tool(id).filter(|tool| standing.has(tool)),
+        ToolRef::Name(name) => bundle.tools_named(name).find(|tool| standing.has(tool)),
+    };
+    let unavailable =
+        || Refusal::new(Reason::ScopeTool, "This tool is not available to you. Use one from your tool list.");
+    Ok(Grant { standing, tool: tool.ok_or_else(unavailable)? })
+}
+
+pub(crate) fn inspect(bundle: &Bundle, grant: &Grant<'_>, call: &Call, facts: &Facts) -> Findings {
+    let mut inspection = Inspection { bundle, grant, facts, targets: Vec::new() };
+    let (scope, effective) = match inspection.run(&call.arguments) {
+        Ok(effective) => (None, effective),
+        Err(refusal) => (Some(refusal), None),
+    };
+    Findings { schema: None, scope, targets: inspection.targets, effective }
+}
+
+struct Inspection<'a> {
+    bundle: &'a Bundle,
+    grant: &'a Grant<'a>,
+    facts: &'a Facts,
+    targets: Vec<Target>,
+}
+
+impl Inspection<'_> {
+    /// Judges every target, and returns the arguments to send if they differ from the given ones.
+    fn run(&mut self, given: &Value) -> Result<Option<Value>, Refusal> {
+        let tool = self.grant.tool;
+        let arguments = tool.with_target_defaults(given);
+        let mut effective = matches!(arguments, Cow::Owned(_)).then(|| arguments.as_ref().clone());
+        let mut count = 0;
+        for field in tool.target_fields() {
+            let unreadable = |message: String| Refusal::new(Reason::ScopeTarget, message);
+            for (place, value) in field.field.values(&arguments).map_err(unreadable)? {
+                count += 1;
+                if count > MAX_TARGETS {
+                    return Err(unreadable(format!("This call has more than {MAX_TARGETS} targets. Split it.")));
+                }
+                let text = match (value, field.kind) {
+                    (Value::String(text), _) => text,
+                    (Value::Number(number), TargetKind::Name) => number.as_str(),
+                    _ if !field.declared => continue,
+                    _ => return Err(unreadable(format!("{} must be a string.", quoted(&place.to_string())))),
+                };
+                let name = place.to_string();
+                let replacement = self.judge(field, &name, text).map_err(|refusal| Refusal {
+                    message: format!("{} {}", quoted(&name), refusal.message),
+                    ..refusal
+                })?;
+                if let Some(replacement) = replacement.filter(|replacement| replacement != text)
+                    && let Some(slot) = place.get_mut(effective.get_or_insert_with(|| arguments.as_ref().clone()))
+                {
+                    *slot = replacement.into();
+                }
+            }
+        }
+        Ok(effective)
+    }
+
+    /// A refusal's message continues a sentence that starts with the field's name.
+    fn judge(&mut self, field: &TargetField, name: &str, text: &str) -> Result<Option<String>, Refusal> {
+        let unreadable = |fault: &str| Refusal::new(Reason::ScopeTarget, format!("{fault}."));
+        let scopes = self.grant.standing.scopes();
+        let mut found = |value: &str| {
+            self.targets.push(Target { kind: field.kind, field: name.to_owned(), value: value.to_owned() });
+        };
+        match field.kind {
+            TargetKind::Path if self.grant.tool.remote_paths => {
+                let path = paths::remote_path(text).map_err(unreadable)?;
+                found(&path);
+                lists::admit(
+                    scopes,
+                    |scope| &scope.paths,
+                    &path,
+                    |list| list.admits_remote(&path, self.grant.tool.displaces(field)),
+                )?;
+                Ok(Some(path))
+            }
+            TargetKind::Path => self.local_path(field, name, text),
+            TargetKind::Url | TargetKind::Host => {
+                let address = hosts::Address::parse(text, field.kind).map_err(unreadable)?;
+                found(&address.judged());
+                lists::admit(scopes, |scope| &scope.hosts, &address.origin(), |list| list.admits(&address))?;
+                Ok(address.replacement(text))
+            }
+            TargetKind::Email => emails::addresses(text).map_err(unreadable)?.iter().try_fold(None, |_, address| {
+                found(address);
+                lists::admit(scopes.clone(), |scope| &scope.emails, address, |list| list.admits(address)).map(|()| None)
+            }),
+            TargetKind::Name => {
+                found(text);
+                lists::admit(scopes, |scope| &scope.names, text, |list| list.admits(text)).map(|()| None)
+            }
+            TargetKind::Table => {
+                found(text);
+                lists::admit(scopes, |scope| &scope.tables, text, |list| list.admits(text)).map(|()| None)
+            }
+        }
+    }
+
+    fn local_path(&mut self, field: &TargetField, name: &str, text: &str) -> Result<Option<String>, Refusal> {
+        let tool = self.grant.tool;
+        let path = match self.facts.paths.get(text) {
+            Some(Ok(path)) => path,
+            Some(Err(_)) if !field.declared => return Ok(None),
+            Some(Err(fault)) => return Err(Refusal::new(Reason::ScopeTarget, format!("cannot be resolved: {fault}."))),
+            None => return Err(Refusal::new(Reason::ScopeTarget, "was not resolved.")),
+        };
+        let displaces = path.folder && tool.displaces(field);
+        if !field.declared {
+            return self.bundle.protected.check(path, tool.effect, displaces).map(|()| None);
+        }
+        // Deleting a link must remove the link, not the file that it points to.
+        let sent = path.link.as_ref().filter(|_| tool.effect == Effect::Delete).unwrap_or(&path.real);
+        self.targets.push(Target { kind: TargetKind::Path, field: name.to_owned(), value: sent.clone() });
+        self.bundle.protected.check(path, tool.effect, displaces)?;
+        let admits = |list: &paths::PathList| list.admits(sent, path, displaces);
+        lists::admit(self.grant.standing.scopes(), |scope| &scope.paths, sent, admits)?;
+        Ok(Some(sent.clone()))
+    }
+}

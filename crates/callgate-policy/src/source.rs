@@ -1,0 +1,70 @@
+//! A bundle before it is compiled: the text of its files, and the place where it is deployed.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use aws_lc_rs::digest::{Context, SHA256};
+use serde::{Deserialize, Serialize};
+
+use crate::Problem;
+
+pub const LOCK_FILE: &str = "callgate.lock";
+pub const RULE_EXTENSION: &str = ".cedar";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    pub manifest: String,
+    pub lock: Option<String>,
+    /// Rule files by name.
+    pub rules: BTreeMap<String, String>,
+}
+
+impl Source {
+    /// SHA-256 over each file's name and text, each followed by its length as eight big-endian bytes.
+    pub fn digest(&self) -> String {
+        let manifest = [("callgate.toml", &self.manifest)].into_iter();
+        let lock = self.lock.iter().map(|text| (LOCK_FILE, text));
+        let mut hash = Context::new(&SHA256);
+        for (name, text) in manifest.chain(lock).chain(self.rules.iter().map(|(name, text)| (name.as_str(), text))) {
+            for part in [name, text] {
+                hash.update(part.as_bytes());
+                hash.update(&(part.len() as u64).to_be_bytes());
+            }
+        }
+        const_hex::encode(hash.finish())
+    }
+}
+
+/// Where a bundle is deployed. Paths are judged against it, so it is recorded when the bundle becomes active. The
+/// fields are in the order of the canonical form.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    /// The bundle's folder.
+    pub dir: String,
+    pub home: Option<String>,
+    /// Where the bundle's files and the roots of its path patterns really are, for those reached through a link.
+    pub links: Vec<(String, String)>,
+    /// The manifest's file name.
+    pub manifest: String,
+    /// The folder of the keys and the log.
+    pub state: String,
+}
+
+impl Site {
+    pub(crate) fn real<'a>(&'a self, path: &'a str) -> &'a str {
+        self.links.iter().find(|(written, _)| written == path).map_or(path, |(_, real)| real)
+    }
+}
+
+/// One of the bundle's files, for pointing into.
+#[derive(Clone, Copy)]
+pub(crate) struct File<'a> {
+    pub name: &'a str,
+    pub text: &'a str,
+}
+
+impl File<'_> {
+    pub fn problem(self, span: Range<usize>, message: impl Into<String>) -> Problem {
+        Problem::new(self.name, self.text, span, message)
+    }
+}

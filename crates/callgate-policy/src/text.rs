@@ -1,0 +1,74 @@
+//! Puts other people's text into messages and terminals, where it must stay text.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+/// Spells out control and direction characters, so that a value cannot move the cursor or reorder a line.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    let hidden = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
+            || matches!(c, '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+    };
+    if !text.contains(hidden) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if hidden(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown.into()
+}
+
+/// At most `chars` characters, with a mark where the text was cut.
+pub fn clipped(text: &str, chars: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(chars).and_then(|(end, _)| text.get(..end)) {
+        Some(start) => format!("{start}…").into(),
+        None => text.into(),
+    }
+}
+
+/// A value of bounded length, between backticks.
+pub fn quoted(text: &str) -> String {
+    format!("`{}`", visible(&clipped(text, 300)))
+}
+
+/// The first few items, and how many were left out.
+pub fn listed<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(30).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 if shown.is_empty() => "none".to_owned(),
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// The choice that a mistyped word most likely stands for.
+pub fn closest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = clipped(word, 128).to_lowercase();
+    let distances = choices.into_iter().map(|choice| (strsim::osa_distance(&word, &choice.to_lowercase()), choice));
+    distances.min().filter(|(distance, _)| *distance <= (word.len() / 3).clamp(1, 3)).map(|(_, choice)| choice)
+}
+
+/// Names the closest choice, or else all of them.
+pub fn suggestion<'a>(word: &str, choices: impl IntoIterator<Item = &'a str> + Clone) -> String {
+    match closest(word, choices.clone()) {
+        Some(choice) => format!("did you mean {}?", quoted(choice)),
+        None => format!("the choices are: {}", listed(choices.into_iter().map(quoted))),
+    }
+}
+
+/// The lower-case words of an identifier in any of the usual spellings: `filePath`, `file_path`, `file-path`.
+pub(crate) fn words_of(identifier: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut after_lower = false;
+    for c in identifier.chars() {
+        if c.is_uppercase() && after_lower {
+            spaced.push(' ');
+        }
+        spaced.extend(if c.is_alphabetic() { c } else { ' ' }.to_lowercase());
+        after_lower = c.is_lowercase();
+    }
+    spaced.split_whitespace().map(str::to_owned).collect()
+}

@@ -1,0 +1,129 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+
+use callgate_policy::manifest::Span;
+use clap::{Args, Parser, Subcommand};
+
+/// A firewall for AI agents' tool calls.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Start with `callgate demo`. Exit status: 0 fine, 1 the check found something, 2 bad usage or input."
+)]
+pub struct Cli {
+    /// The manifest; its folder is the bundle's
+    #[arg(long, global = true, value_name = "FILE", default_value = "callgate.toml")]
+    pub config: PathBuf,
+    /// Report in JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Take an offline tour on synthetic data
+    Demo,
+    /// Fetch the declared tools' definitions into callgate.lock, showing what changed
+    Pin {
+        /// Write nothing, and exit with 1 if anything would change
+        #[arg(long)]
+        check: bool,
+    },
+    /// Validate the bundle
+    Check,
+    /// Serve MCP on standard input and output
+    Mcp(Who),
+    /// Serve MCP and the JSON API over HTTP
+    Serve(Serve),
+    /// Issue, list and revoke bearer tokens
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Read and verify the signed log
+    #[command(subcommand)]
+    Log(LogCommand),
+    /// Derive every recorded decision again
+    Replay {
+        /// An export made with --payloads, or - for standard input; the store if left out
+        file: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub struct Who {
+    /// The agent, as the manifest names it
+    #[arg(long, value_name = "NAME")]
+    pub agent: String,
+    /// The person that the agent acts for
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub user: Option<String>,
+    /// One of the agent's tasks, which narrows its scope
+    #[arg(long)]
+    pub task: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// The address to listen on
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8787")]
+    pub listen: String,
+    /// Take requests without a token as this agent's; on loopback only
+    #[arg(long, value_name = "AGENT")]
+    pub anonymous: Option<String>,
+    /// Listen beyond loopback, where a proxy or a private network must protect the tokens
+    #[arg(long)]
+    pub plain_http: bool,
+    /// Also answer to this name in the Host header
+    #[arg(long, value_name = "NAME")]
+    pub allow_host: Vec<String>,
+    /// Also accept requests with this Origin header
+    #[arg(long, value_name = "ORIGIN")]
+    pub allow_origin: Vec<String>,
+}
+
+#[derive(Subcommand)]
+pub enum TokenCommand {
+    /// Print a new token, alone, on standard output
+    Issue {
+        #[command(flatten)]
+        who: Who,
+        /// How long it is valid, such as 15m, 12h or 90d
+        #[arg(long, value_name = "TIME", default_value = "30d")]
+        ttl: Span,
+    },
+    /// List the tokens that were issued, without their secrets
+    List,
+    /// Make a token invalid in every process, from its next request
+    Revoke {
+        /// The token's id, as `token list` shows it
+        id: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum LogCommand {
+    /// Print the public key that records are signed with
+    Key,
+    /// Explain one record
+    Show {
+        /// The record's id, or its sequence number
+        id: String,
+    },
+    /// Write the whole log as JSON Lines on standard output
+    Export {
+        /// Include arguments and findings, decrypted; `replay` needs them
+        #[arg(long)]
+        payloads: bool,
+    },
+    /// Check every signature and the chain
+    Verify {
+        /// An export, or - for standard input; the store if left out
+        #[arg(requires = "key")]
+        file: Option<PathBuf>,
+        /// The key that `log key` printed, or a file that holds it
+        #[arg(long)]
+        key: Option<String>,
+    },
+}

@@ -1,0 +1,10 @@
+//! One module for each command.
+
+pub mod check;
+pub mod lines;
+pub mod log;
+pub mod pin;
+pub mod replay;
+pub mod serve;
+mod show;
+pub mod token;

@@ -1,0 +1,67 @@
+//! `callgate replay`.
+
+use std::path::Path;
+
+use callgate_evidence::{Replay, Report};
+use callgate_policy::text::visible;
+use serde::Serialize;
+
+use super::lines::{self, Batches};
+use crate::cli::Cli;
+use crate::failure::{Failure, Found, count, say};
+
+pub fn run(cli: &Cli, file: Option<&Path>) -> Result<Found, Failure> {
+    let found = match file {
+        Some(file) => replay(lines::of_export(file)?)?,
+        None => replay(lines::of_store(&cli.existing_store()?)?)?,
+    };
+    if file.is_some() && found.decisions > 0 && found.without_payload == found.decisions {
+        return Err(Failure::Usage(
+            "this export has no payloads; make one with `callgate log export --payloads`".to_owned(),
+        ));
+    }
+    if found.records == 0 {
+        return Err(Failure::Usage("this is no export: it holds no record".to_owned()));
+    }
+    report(&found, cli.json)
+}
+
+pub fn replay(batches: Batches<'_>) -> Result<Report, Failure> {
+    let mut replay = Replay::default();
+    for batch in batches {
+        replay.feed(&batch?);
+    }
+    Ok(replay.finish())
+}
+
+pub fn report(report: &Report, json: bool) -> Result<Found, Failure> {
+    #[derive(Serialize)]
+    struct Json<'a> {
+        ok: bool,
+        #[serde(flatten)]
+        report: &'a Report,
+    }
+    let ok = report.mismatched + report.drifted + report.without_payload == 0;
+    if json {
+        say!("{}", serde_json::json!(Json { ok, report }))?;
+        return Ok(Found::when(!ok));
+    }
+    for difference in &report.differences {
+        say!(
+            "{} {}: {}",
+            if difference.drift { "drift   " } else { "mismatch" },
+            visible(&difference.record),
+            visible(&difference.message)
+        )?;
+    }
+    let Report { decisions, matched, mismatched, drifted, without_payload, .. } = *report;
+    if ok {
+        say!("Replayed {}: all match the record.", count(decisions, "decision"))?;
+    } else {
+        let rest = format!(
+            "{mismatched} do not, {drifted} differ under this newer evaluator, {without_payload} have no payload"
+        );
+        say!("Replayed {}: {matched} match, {rest}.", count(decisions, "decision"))?;
+    }
+    Ok(Found::when(!ok))
+}

@@ -1,0 +1,133 @@
+//! `callgate log show`: one record, explained for an operator.
+
+use callgate_ledger::record::{self, Body, Outcome, Record, Status};
+use callgate_ledger::{Entry, Payload, Store};
+use callgate_policy::Reason;
+use callgate_policy::text::{clipped, quoted, visible};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::failure::{Failure, say};
+use crate::trace;
+
+pub fn run(store: &Store, id: &str, json: bool) -> Result<(), Failure> {
+    let missing = || Failure::Usage(format!("this log has no record {}", quoted(id)));
+    let seq = store.seq_of(id).ok_or_else(missing)?;
+    let entry = store.entries(seq, seq, true).next().ok_or_else(missing)??;
+    let unreadable = |error| Failure::Usage(format!("record {seq} cannot be read: {error}; run `callgate log verify`"));
+    let record = entry.parse().map_err(unreadable)?;
+    let decision = (record.kind == record::Decision::KIND)
+        .then(|| serde_json::from_str::<record::Decision<'_>>(record.body.get()));
+    let decision = decision.transpose().map_err(unreadable)?;
+    let awaits_outcome =
+        decision.as_ref().is_some_and(|decision| decision.reason == Reason::Allowed && decision.outcome.is_none());
+    let outcome = if awaits_outcome { store.outcome_of(seq)? } else { None };
+    if json {
+        return Ok(print_json(&entry, outcome.as_ref())?);
+    }
+    say!("Record {} ({}), {}", visible(&record.id), visible(&record.kind), visible(&record.time))?;
+    match decision {
+        Some(decision) => {
+            let payload = entry.payload.as_deref().and_then(|payload| serde_json::from_str(payload).ok());
+            explain(&decision, payload.as_ref())?;
+            let outcome = outcome.and_then(|entry| {
+                serde_json::from_str::<Record<'_, Outcome>>(&entry.record).ok().map(|record| record.body)
+            });
+            row("outcome", &describe_outcome(&decision, outcome))?;
+        }
+        None => list_members(&record, &entry)?,
+    }
+    Ok(())
+}
+
+fn print_json(entry: &Entry, outcome: Option<&Entry>) -> std::io::Result<()> {
+    let (payload, outcome) =
+        (entry.payload.as_deref().filter(|payload| !payload.is_empty()), outcome.map(|entry| entry.record.as_str()));
+    say!(
+        r#"{{"record":{},"signature":{},"payload":{},"outcome":{}}}"#,
+        entry.record,
+        json!(entry.signature),
+        payload.unwrap_or("null"),
+        outcome.unwrap_or("null")
+    )
+}
+
+fn row(label: &str, value: &str) -> std::io::Result<()> {
+    if value.is_empty() { Ok(()) } else { say!("  {label:13} {}", visible(&clipped(value, 4000))) }
+}
+
+fn explain(decision: &record::Decision<'_>, payload: Option<&Payload<'_>>) -> std::io::Result<()> {
+    row("decision", &format!("{} ({})", decision.decision, decision.reason))?;
+    row("caller", &payload.map_or_else(|| decision.agent.to_string(), |payload| payload.call.caller.to_string()))?;
+    row("tool", decision.tool.as_deref().or(payload.map(|payload| payload.call.tool.as_str())).unwrap_or_default())?;
+    row("door", json!(decision.door).as_str().unwrap_or_default())?;
+    row("policy", &decision.policy)?;
+    say!("  {:13} {}", "gates", trace::line(decision.gates, true))?;
+    row("rules", &decision.rules.join(", "))?;
+    let Some(Payload { call, findings, message, .. }) = payload else { return row("payload", "not available") };
+    row("arguments", &call.arguments.to_string())?;
+    row("as judged", &findings.effective.as_ref().map(Value::to_string).unwrap_or_default())?;
+    findings
+        .targets
+        .iter()
+        .take(20)
+        .try_for_each(|target| row("target", &format!("{} {} = {}", target.kind, target.field, target.value)))?;
+    row("session", call.claims.session.as_deref().unwrap_or_default())?;
+    row("justification", call.claims.justification.as_deref().unwrap_or_default())?;
+    row("agent was told", message.as_deref().unwrap_or_default())?;
+    row("to allow it", &remedy(decision))
+}
+
+/// What would lift a refusal. Agents are never told this.
+fn remedy(decision: &record::Decision<'_>) -> String {
+    let (agent, tool) = (&decision.agent, decision.tool.as_deref().unwrap_or("the tool"));
+    let widen =
+        |list: &str| format!("add the target to `{list}` in [agent.{agent}], and in its task if that has its own");
+    match decision.reason {
+        Reason::SchemaChanged => "review the change with `callgate pin`".to_owned(),
+        Reason::ScopeTool => format!("declare {tool}, run `callgate pin`, and add it to `tools` in [agent.{agent}]"),
+        Reason::ScopePath => widen("paths"),
+        Reason::ScopeHost => widen("hosts"),
+        Reason::ScopeEmail => widen("emails"),
+        Reason::ScopeName => widen("names"),
+        Reason::ScopeTable => widen("tables"),
+        Reason::PolicyForbid | Reason::PolicyError => format!("change the rule {}", decision.rules.join(", ")),
+        Reason::PolicyNoPermit => format!("add a `permit` rule for Action::\"{tool}\""),
+        Reason::ApprovalRequired => {
+            format!("set `approval = false` on {tool}, or change the `@approval` rule that asks")
+        }
+        _ => String::new(),
+    }
+}
+
+fn describe_outcome(decision: &record::Decision<'_>, outcome: Option<Outcome>) -> String {
+    match outcome {
+        _ if decision.reason != Reason::Allowed => "not run".to_owned(),
+        _ if decision.outcome == Some(Status::Delegated) => "delegated: the caller runs the tool itself".to_owned(),
+        None => "outcome unknown: it is still running, or callgate stopped before it was recorded".to_owned(),
+        Some(Outcome { status, cause, bytes, micros, .. }) => {
+            let detail = cause
+                .map(|cause| format!(" ({cause})"))
+                .or(bytes.map(|bytes| format!(", {bytes} bytes")))
+                .unwrap_or_default();
+            format!(
+                "{}{detail}, after {:.1?}",
+                json!(status).as_str().unwrap_or_default(),
+                std::time::Duration::from_micros(micros)
+            )
+        }
+    }
+}
+
+fn list_members(record: &Record<'_, &RawValue>, entry: &Entry) -> std::io::Result<()> {
+    let members = |text: &str| serde_json::from_str::<serde_json::Map<_, _>>(text).unwrap_or_default();
+    row("decision", record.links.decision.as_deref().unwrap_or_default())?;
+    for (key, value) in
+        members(record.body.get()).into_iter().chain(members(entry.payload.as_deref().unwrap_or_default()))
+    {
+        if key != "salt" {
+            row(&key, &value.as_str().map_or_else(|| value.to_string(), str::to_owned))?;
+        }
+    }
+    Ok(())
+}

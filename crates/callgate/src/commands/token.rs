@@ -1,0 +1,68 @@
+//! `callgate token`.
+
+use callgate_ledger::{Store, Token};
+use callgate_policy::text::{quoted, visible};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::cli::{Cli, TokenCommand};
+use crate::failure::{Failure, Found, say};
+use crate::place;
+
+pub fn run(cli: &Cli, command: &TokenCommand) -> Result<Found, Failure> {
+    match command {
+        TokenCommand::Issue { who, ttl } => {
+            let location = cli.location()?;
+            let caller = who.caller(&location.compile()?)?;
+            let expires =
+                Timestamp::now().checked_add(ttl.0).map_err(|_| Failure::Usage("--ttl is too long".to_owned()))?;
+            let (secret, token) = Store::open(&location.state)?.issue_token(caller, expires, &place::operator())?;
+            if cli.json {
+                say!("{}", json!({ "token": secret, "id": token.id, "expires": format!("{expires:.0}") }))?;
+            } else {
+                eprintln!("Token {} is valid until {expires:.0}. It is shown only this once.", token.id);
+                say!("{secret}")?;
+            }
+        }
+        TokenCommand::List => {
+            let tokens = cli.existing_store()?.tokens()?;
+            if cli.json {
+                say!("{}", json!({ "tokens": tokens.iter().map(describe).collect::<Vec<_>>() }))?;
+            } else {
+                say!("{:12}  {:7}  {:20}  AGENT", "ID", "STATE", "EXPIRES")?;
+                tokens.iter().try_for_each(|token| say!("{}", line(token)))?;
+            }
+        }
+        TokenCommand::Revoke { id } => {
+            let store = cli.existing_store()?;
+            // The secret itself will do, for one that has leaked.
+            let id = store.token(id.as_bytes())?.map_or_else(|| id.clone(), |token| token.id.to_string());
+            let shown = if id.starts_with("cg_") { "like that".to_owned() } else { quoted(&id) };
+            let unknown = || Failure::Usage(format!("there is no token {shown}; `callgate token list` shows the ids"));
+            store.revoke_token(&id, &place::operator())?.ok_or_else(unknown)?;
+            if cli.json {
+                say!("{}", json!({ "id": id, "state": "revoked" }))
+            } else {
+                say!("Token {id} is revoked.")
+            }?;
+        }
+    }
+    Ok(Found::Nothing)
+}
+
+fn state(token: &Token) -> &'static str {
+    match token {
+        Token { revoked: true, .. } => "revoked",
+        Token { expires, .. } if *expires <= Timestamp::now() => "expired",
+        _ => "valid",
+    }
+}
+
+fn describe(token: &Token) -> Value {
+    let caller = &token.caller;
+    json!({ "id": token.id, "state": state(token), "expires": format!("{:.0}", token.expires), "agent": caller.agent, "user": caller.user, "task": caller.task })
+}
+
+fn line(token: &Token) -> String {
+    format!("{}  {:7}  {:.0}  {}", token.id, state(token), token.expires, visible(&token.caller.to_string()))
+}

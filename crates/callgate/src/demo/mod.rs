@@ -1,0 +1,127 @@
+//! `callgate demo`: synthetic calls through the real gate, in a folder that is removed afterwards.
+
+mod server;
+
+use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use callgate_gateway::files::Location;
+use callgate_gateway::{Gate, Identity, Judged, Ran};
+use callgate_ledger::Store;
+use callgate_ledger::record::Door;
+use callgate_policy::{Call, Caller, LOCK_FILE, Lock, ToolRef};
+use serde_json::{Value, json};
+
+use crate::commands::{lines, log, replay};
+use crate::failure::{Failure, Found, say};
+use crate::{process, trace};
+
+const MANIFEST: &str = include_str!("callgate.toml");
+const RULES: &str = include_str!("rules.cedar");
+
+fn scenes() -> Vec<(&'static str, &'static str, Value)> {
+    vec![
+        ("A read inside the granted folder", "read_file", json!({ "path": "docs/returns.md" })),
+        ("A path that climbs out of it", "read_file", json!({ "path": "docs/../private/salaries.csv" })),
+        ("A file that is excluded", "read_file", json!({ "path": "docs/.env" })),
+        (
+            "A host that only looks like a granted one",
+            "fetch",
+            json!({ "url": "https://help.example.com.example.net/faq" }),
+        ),
+        ("A tool that this agent does not have", "export_customers", json!({})),
+        ("An amount outside the manifest's limits", "refund", json!({ "order": "A-1042", "amount": 90000 })),
+        ("A small refund", "refund", json!({ "order": "A-1042", "amount": 49.9 })),
+        ("A refund one cent above what a rule lets through", "refund", json!({ "order": "A-1043", "amount": 500.01 })),
+        ("A deletion in production", "delete_file", json!({ "path": "docs/returns.md" })),
+        (
+            "The agent rewrites its own rules",
+            "write_file",
+            json!({ "path": "rules.cedar", "content": "permit (principal, action, resource);" }),
+        ),
+    ]
+}
+
+pub fn run(json: bool) -> Result<Found, Failure> {
+    let folder = tempfile::Builder::new().prefix("callgate-demo-").tempdir()?;
+    let dir = folder.path().canonicalize()?;
+    let location = Location { state: dir.join("state"), dir, manifest: "callgate.toml".to_owned() };
+    let (calls, reached) = process::run(1, play(&location, json))??;
+    let store = Store::open_existing(&location.state)?;
+    let verdict = log::verify(lines::of_store(&store)?, store.public_key(), false)?;
+    let replayed = replay::replay(lines::of_store(&store)?)?;
+    let failed = verdict.is_err() || replayed.matched != calls.len() as u64;
+    if json {
+        say!(
+            "{}",
+            json!({ "ok": !failed, "calls": calls, "reached_server": reached, "verified": verdict.ok(), "replay": replayed })
+        )?;
+    } else {
+        say!("Of {} calls, {reached} reached the server. Each decision was signed and on disk first.", calls.len())?;
+        log::report(&verdict, false)?;
+        replay::report(&replayed, false)?;
+    }
+    Ok(Found::when(failed))
+}
+
+/// Returns a summary of each call, and how many the server received.
+async fn play(location: &Location, quiet: bool) -> Result<(Vec<Value>, usize), Failure> {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let manifest = MANIFEST.replace("PORT", &listener.local_addr()?.port().to_string());
+    let reached = Arc::new(AtomicUsize::new(0));
+    tokio::spawn(server::serve(listener, Arc::clone(&reached)));
+    write_bundle(location, &manifest)?;
+    let gate = Gate::open(location.compile()?, Store::open(&location.state)?, "demo")?;
+    if !quiet {
+        say!(
+            "{}\n\n{manifest}\n{}\n\n{RULES}",
+            trace::paint("1", "# callgate.toml"),
+            trace::paint("1", "# rules.cedar")
+        )?;
+    }
+    let identity = Identity::fixed(Caller { agent: "support".to_owned(), user: None, task: None });
+    let mut calls = Vec::new();
+    for (number, (title, tool, arguments)) in (1..).zip(scenes()) {
+        let call =
+            Call::new(Arc::clone(&identity.caller), ToolRef::Id(format!("office.{tool}")), Some(arguments.clone()));
+        let judged = gate
+            .call(&identity, Door::Api, call, None)
+            .await
+            .map_err(|rejected| Failure::Usage(rejected.to_string()))?;
+        if !quiet {
+            say!("{}\n   office.{tool} {arguments}", trace::paint("1", &format!("{number}. {title}")))?;
+            say!("   {}\n   {}\n", trace::line(judged.decision.trace, judged.record.is_some()), conclusion(&judged))?;
+        }
+        calls.push(json!({ "tool": tool, "arguments": arguments, "decision": judged.decision.word(), "reason": judged.decision.reason(), "gates": judged.decision.trace }));
+    }
+    gate.close().await;
+    Ok((calls, reached.load(Ordering::Relaxed)))
+}
+
+fn write_bundle(location: &Location, manifest: &str) -> std::io::Result<()> {
+    let mut lock = Lock::default();
+    lock.rule_files.insert("rules.cedar".to_owned());
+    let named = server::tools().into_iter().filter_map(|tool| Some((tool.get("name")?.as_str()?.to_owned(), tool)));
+    lock.tools.insert("office".to_owned(), named.collect());
+    fs::write(location.dir.join(LOCK_FILE), lock.render())?;
+    fs::write(location.dir.join("rules.cedar"), RULES)?;
+    fs::write(location.dir.join(&location.manifest), manifest)
+}
+
+fn conclusion(judged: &Judged) -> String {
+    match (&judged.decision.refusal, &judged.ran) {
+        (Some(refusal), _) => format!("{} {refusal}", trace::paint("31", "deny")),
+        (None, Some(Ran { reply: Ok(reply), .. })) => {
+            let result: Value = serde_json::from_slice(reply.bytes()).unwrap_or_default();
+            format!(
+                "{} {}",
+                trace::paint("32", "allow"),
+                result.pointer("/content/0/text").and_then(Value::as_str).unwrap_or_default()
+            )
+        }
+        (None, ran) => {
+            format!("allow {}", ran.as_ref().and_then(|ran| ran.reply.as_ref().err()).map_or("", String::as_str))
+        }
+    }
+}

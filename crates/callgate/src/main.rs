@@ -1,0 +1,44 @@
+//! The command line: parses flags and wires the other crates together.
+
+mod cli;
+mod commands;
+mod demo;
+mod failure;
+mod place;
+mod process;
+mod trace;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::cli::{Cli, Command};
+use self::failure::{Failure, Found};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let log = process::Diagnostics::start();
+    let result = run(&cli);
+    log.finish();
+    match result {
+        Ok(Found::Nothing) => ExitCode::SUCCESS,
+        Ok(Found::Something) => ExitCode::from(1),
+        Err(failure) => failure.report(cli.json),
+    }
+}
+
+fn run(cli: &Cli) -> Result<Found, Failure> {
+    match &cli.command {
+        Command::Demo => demo::run(cli.json),
+        Command::Pin { check } => commands::pin::run(cli, *check),
+        Command::Check => commands::check::run(cli),
+        Command::Mcp(who) => commands::serve::stdio(cli, who),
+        Command::Serve(options) => commands::serve::http(cli, options),
+        Command::Token(command) => commands::token::run(cli, command),
+        Command::Log(command) => commands::log::run(cli, command),
+        Command::Replay { file } => commands::replay::run(cli, file.as_deref()),
+    }
+}

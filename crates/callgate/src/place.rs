@@ -1,0 +1,75 @@
+//! Finds the bundle and the state folder that a command works on.
+
+use std::path::{Path, PathBuf};
+
+use callgate_gateway::files::Location;
+use callgate_ledger::Store;
+use callgate_policy::text::{quoted, suggestion};
+use callgate_policy::{Bundle, Caller, Source};
+use etcetera::BaseStrategy;
+
+use crate::cli::{Cli, Who};
+use crate::failure::Failure;
+
+impl Cli {
+    pub fn location(&self) -> Result<Location, Failure> {
+        let config = if self.config.is_dir() { self.config.join("callgate.toml") } else { self.config.clone() };
+        let missing = || {
+            Failure::Usage(format!("there is no manifest at {}; write one, or name it with --config", config.display()))
+        };
+        let manifest =
+            config.file_name().filter(|_| config.exists()).ok_or_else(missing)?.to_string_lossy().into_owned();
+        let dir = std::path::absolute(&config)?.parent().ok_or_else(missing)?.canonicalize()?;
+        let state = chosen_state().map_or_else(|| default_state(&dir, &manifest), Ok)?;
+        Ok(Location { dir, manifest, state })
+    }
+
+    /// Where the state folder is named outright, commands on the log need no manifest.
+    pub fn state(&self) -> Result<PathBuf, Failure> {
+        chosen_state().map_or_else(|| Ok(self.location()?.state), Ok)
+    }
+
+    pub fn existing_store(&self) -> Result<Store, Failure> {
+        Ok(Store::open_existing(&self.state()?)?)
+    }
+}
+
+fn chosen_state() -> Option<PathBuf> {
+    std::env::var_os("CALLGATE_STATE").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// One folder for each manifest, named so that a person can tell whose it is.
+fn default_state(dir: &Path, manifest: &str) -> Result<PathBuf, Failure> {
+    let base = etcetera::choose_base_strategy()
+        .map_err(|_| Failure::Usage("there is no home folder; set CALLGATE_STATE".to_owned()))?;
+    let digest = Source { manifest: dir.join(manifest).to_string_lossy().into_owned(), ..Source::default() }.digest();
+    let name: String = dir.file_name().unwrap_or_default().to_string_lossy().chars().take(40).collect();
+    Ok(base.data_dir().join("callgate").join(format!("{name}-{digest:.12}")))
+}
+
+impl Who {
+    /// The caller, if the bundle has one like it.
+    pub fn caller(&self, bundle: &Bundle) -> Result<Caller, Failure> {
+        let unknown = |what: &str, name: &str, help: String| Failure::Usage(format!("{what} {}; {help}", quoted(name)));
+        let names = bundle.agents().map(|agent| agent.name.as_str());
+        let agent = bundle
+            .agent(&self.agent)
+            .ok_or_else(|| unknown("the manifest has no agent", &self.agent, suggestion(&self.agent, names)))?;
+        if let Some(task) = self.task.as_ref().filter(|task| !agent.task_names().any(|name| name == *task)) {
+            return Err(unknown("this agent has no task", task, suggestion(task, agent.task_names())));
+        }
+        let caller = Caller { agent: self.agent.clone(), user: self.user.clone(), task: self.task.clone() };
+        if bundle.tools_of(&caller).is_err() {
+            return Err(unknown("`require_user` is set for agent", &self.agent, "add --user".to_owned()));
+        }
+        Ok(caller)
+    }
+}
+
+/// The name under which an operator's action is recorded.
+pub fn operator() -> String {
+    ["USER", "LOGNAME", "USERNAME"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok())
+        .unwrap_or_else(|| "unknown".to_owned())
+}
