@@ -169,7 +169,7 @@ async def test_the_log_verifies_and_replays_in_place_and_from_an_export_alone(
 async def test_a_client_without_a_valid_token_cannot_connect(bundle: Bundle, received: Received) -> None:
     with bundle.serve() as address:
         url = f"http://{address}/mcp"
-        with pytest.RaisesGroup(MCPError, flatten_subgroups=True):
+        with pytest.RaisesGroup(pytest.RaisesExc(MCPError, match="token"), flatten_subgroups=True):
             async with Client(url, read_timeout_seconds=PATIENCE):
                 pass
         with pytest.raises(AuthorizationRequiredError):

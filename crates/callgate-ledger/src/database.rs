@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode};
 
@@ -73,21 +73,33 @@ fn wait(tries: i32) -> bool {
 }
 
 /// Notices when the open files lose their names. Writes would still succeed then, and be lost.
-pub(crate) struct Anchor(Vec<(PathBuf, u64)>);
+pub(crate) struct Anchor {
+    database: (PathBuf, u64),
+    journal: (PathBuf, u64),
+    journal_checked: Instant,
+}
 
 impl Anchor {
     pub fn new(dir: &Path) -> Result<Self, Error> {
         let anchor = |name: String| identity(&dir.join(&name)).map(|identity| (dir.join(name), identity));
-        Ok(Self(vec![anchor(FILE.to_owned())?, anchor(format!("{FILE}-wal"))?]))
+        Ok(Self {
+            database: anchor(FILE.to_owned())?,
+            journal: anchor(format!("{FILE}-wal"))?,
+            journal_checked: Instant::now(),
+        })
     }
 
-    pub fn check(&self) -> Result<(), Error> {
-        match self.0.iter().find(|(path, known)| identity(path).ok() != Some(*known)) {
-            Some((path, _)) => {
-                Err(Error::Damaged(format!("{} was removed or replaced; restart callgate", path.display())))
-            }
-            None => Ok(()),
+    pub fn check(&mut self) -> Result<(), Error> {
+        let check = |(path, known): &(PathBuf, u64)| match identity(path) {
+            Ok(identity) if identity == *known => Ok(()),
+            _ => Err(Error::Damaged(format!("{} was removed or replaced; restart callgate", path.display()))),
+        };
+        // Linux gives a file that was just looked at an exact time stamp, which the next flush then has to write too.
+        if self.journal_checked.elapsed() > Duration::from_millis(20) {
+            check(&self.journal)?;
+            self.journal_checked = Instant::now();
         }
+        check(&self.database)
     }
 }
 

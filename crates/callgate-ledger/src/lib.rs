@@ -68,6 +68,7 @@ pub fn random_id() -> Result<String, Error> {
 
 fn random<const N: usize>() -> Result<[u8; N], Error> {
     let mut bytes = [0; N];
-    aws_lc_rs::rand::fill(&mut bytes)?;
+    // The library's own generator takes 20 ms to seed itself.
+    getrandom::fill(&mut bytes).map_err(|_| Error::Crypto)?;
     Ok(bytes)
 }

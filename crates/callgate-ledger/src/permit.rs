@@ -7,28 +7,31 @@ use callgate_policy::{Bundle, Call};
 
 use crate::payload::Salt;
 use crate::record::{Outcome, RecordId, Status};
-use crate::writer::Queue;
+use crate::writer::{Queue, Submission};
 
 /// Proof that this call was allowed and that its record is on disk. Only the ledger makes one, and it cannot be cloned.
 #[must_use]
 pub struct Permit {
-    bundle: Arc<Bundle>,
-    /// With the arguments that were judged.
-    call: Call,
+    /// Still boxed as it came, so that the thread which made it is the one to free it.
+    submission: Box<Submission>,
     receipt: Receipt,
 }
 
 impl Permit {
-    pub(crate) fn new(bundle: Arc<Bundle>, call: Call, decision: RecordId, salt: Salt, queue: Arc<Queue>) -> Self {
+    pub(crate) fn new(submission: Box<Submission>, decision: RecordId, salt: Salt, queue: Arc<Queue>) -> Self {
         let outcome =
             Outcome { bytes: None, cause: Some("caller-left".into()), digest: None, micros: 0, status: Status::NotRun };
-        Self { bundle, call, receipt: Receipt { decision, salt, queue, started: Instant::now(), outcome } }
+        Self { submission, receipt: Receipt { decision, salt, queue, started: Instant::now(), outcome } }
     }
 
-    /// Gives up the call for dispatch, with the bundle that it was judged under.
+    /// Gives up the call for dispatch, with the arguments that were judged and the bundle that judged them.
     pub fn spend(mut self) -> (Arc<Bundle>, Call, Receipt) {
         self.receipt.assume(Status::Unknown);
-        (self.bundle, self.call, self.receipt)
+        let Submission { bundle, mut call, findings, .. } = *self.submission;
+        if let Some(effective) = findings.effective {
+            call.arguments = effective;
+        }
+        (bundle, call, self.receipt)
     }
 }
 

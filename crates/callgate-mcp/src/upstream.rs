@@ -230,7 +230,10 @@ impl Shared {
             let fresh = match connection.tools().await {
                 Ok(tools) => Catalogue::new(tools),
                 Err(cause) => {
-                    return connection.router.closed().unwrap_or_else(|| format!("its tools cannot be listed: {cause}"));
+                    return connection
+                        .router
+                        .closed()
+                        .unwrap_or_else(|| format!("its tools cannot be listed: {cause}"));
                 }
             };
             let unchanged = catalogue.take().filter(|known| known.same_as(&fresh));

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::map::Entry;
-use serde_json::value::RawValue;
 use serde_json::{Map, Number, Value};
 
 use crate::text::quoted;
@@ -26,7 +25,7 @@ pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
 
 /// Reads a stored value back as [`parse`] read it. `Value`'s own reader gives a meaning to certain object keys.
 pub fn exact<'de, D: Deserializer<'de>>(input: D) -> Result<Value, D::Error> {
-    parse(Box::<RawValue>::deserialize(input)?.get().as_bytes()).map_err(de::Error::custom)
+    Strict { depth: 0, values: &mut 0 }.deserialize(input).map(Parsed::into_value)
 }
 
 pub(crate) fn exact_option<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Value>, D::Error> {

@@ -12,6 +12,7 @@ pub const LOCK_FILE: &str = "callgate.lock";
 pub const RULE_EXTENSION: &str = ".cedar";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Source {
     pub manifest: String,
     pub lock: Option<String>,

@@ -59,6 +59,15 @@ pub fn suggestion<'a>(word: &str, choices: impl IntoIterator<Item = &'a str> + C
     }
 }
 
+/// Whether `text` is these pieces in order, with anything between them.
+pub(crate) fn matches_pieces<'a>(mut pieces: impl DoubleEndedIterator<Item = &'a str>, text: &str) -> bool {
+    let Some(rest) = text.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
+    let Some(last) = pieces.next_back() else { return rest.is_empty() };
+    rest.strip_suffix(last)
+        .and_then(|inner| pieces.try_fold(inner, |rest, piece| Some(rest.split_once(piece)?.1)))
+        .is_some()
+}
+
 /// The lower-case words of an identifier in any of the usual spellings: `filePath`, `file_path`, `file-path`.
 pub(crate) fn words_of(identifier: &str) -> Vec<String> {
     let mut spaced = String::new();

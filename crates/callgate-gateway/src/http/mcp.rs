@@ -143,6 +143,6 @@ fn plain(done: Option<Result<Reply, Rejected>>, id: &Value) -> Result<Response, 
     }
 }
 
-fn failure(status: StatusCode, message: &str) -> Response {
+pub(super) fn failure(status: StatusCode, message: &str) -> Response {
     json_response(status, Reply::from(RpcError::new(RpcError::INVALID_REQUEST, message)).response(&Value::Null))
 }

@@ -124,13 +124,13 @@ impl Server {
         };
         if let Err((cause, message)) = self.guard.check(&request) {
             self.gate.record_stranger(cause, None, door);
-            return problem(StatusCode::FORBIDDEN, cause, &message);
+            return refusal(door, StatusCode::FORBIDDEN, cause, &message);
         }
         let identity = match self.identify(request.headers(), door) {
             Ok(identity) => identity,
             Err(rejected) => {
                 Box::pin(body::skip(request)).await;
-                return turn_away(&rejected);
+                return turn_away(&rejected, door);
             }
         };
         let answer = match (door, request.method()) {
@@ -144,7 +144,7 @@ impl Server {
             (_, &Method::GET) => Box::pin(self.list_tools(&identity)).await,
             _ => self.call(identity, door, request).await,
         };
-        answer.unwrap_or_else(|rejected| turn_away(&rejected))
+        answer.unwrap_or_else(|rejected| turn_away(&rejected, door))
     }
 
     /// A token that is sent is always checked, even where none is needed.
@@ -168,13 +168,22 @@ impl Server {
     }
 }
 
-fn turn_away(rejected: &Rejected) -> Response {
+fn turn_away(rejected: &Rejected, door: Door) -> Response {
     let (status, challenge) = match rejected {
         Rejected::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
         Rejected::Missing => (StatusCode::UNAUTHORIZED, Some("Bearer")),
         _ => (StatusCode::UNAUTHORIZED, Some("Bearer error=\"invalid_token\"")),
     };
-    let mut response = problem(status, rejected.code(), &rejected.to_string());
+    let mut response = refusal(door, status, rejected.code(), &rejected.to_string());
     response.headers_mut().extend(challenge.map(|challenge| (WWW_AUTHENTICATE, HeaderValue::from_static(challenge))));
     response
+}
+
+/// MCP clients show their user an error only if it has JSON-RPC's form.
+fn refusal(door: Door, status: StatusCode, code: &str, message: &str) -> Response {
+    if door == Door::McpHttp {
+        mcp::failure(status, &format!("{message} ({code})"))
+    } else {
+        problem(status, code, message)
+    }
 }

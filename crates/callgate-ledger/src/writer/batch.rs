@@ -138,12 +138,7 @@ fn is_tool_name(text: &str) -> bool {
 
 fn conclude(submission: Box<Submission>, written: Option<Written>, queue: &Arc<Queue>) -> Answer {
     let Some(Written { decision, record, salt }) = written else { return Answer::Stale(submission) };
-    let Submission { bundle, mut call, findings, door, .. } = *submission;
-    let permit = (decision.refusal.is_none() && door != Door::Decisions).then(|| {
-        if let Some(effective) = findings.effective {
-            call.arguments = effective;
-        }
-        Permit::new(bundle, call, record.clone(), salt, Arc::clone(queue))
-    });
+    let runs = decision.refusal.is_none() && submission.door != Door::Decisions;
+    let permit = runs.then(|| Permit::new(submission, record.clone(), salt, Arc::clone(queue)));
     Answer::Decided(Box::new(Decided { decision, record, permit }))
 }

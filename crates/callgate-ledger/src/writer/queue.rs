@@ -10,6 +10,9 @@ use crate::record::{Outcome, RecordId, Rejection};
 
 const MAX_WAITING: usize = 16_384;
 
+/// Fewer calls than this are not worth a second flush.
+const MIN_SHARE: usize = 16;
+
 /// How long an outcome waits for a commit that it can share.
 const OUTCOME_DELAY: Duration = Duration::from_millis(40);
 
@@ -26,6 +29,7 @@ struct State {
     /// The writer has set no alarm, so even an outcome must wake it.
     asleep: bool,
     closed: bool,
+    last_batch: usize,
 }
 
 #[derive(Default)]
@@ -103,7 +107,13 @@ impl Queue {
         }
         work.outcomes.append(&mut state.work.outcomes);
         work.rejections.append(&mut state.work.rejections);
-        work.calls.append(&mut state.work.calls);
+        // Callers that wait for their answers tend to gather into one large batch, during which the front doors have
+        // nothing to do. Two batches of like size keep both sides busy.
+        let waiting = state.work.calls.len();
+        let share =
+            if state.closed { waiting } else { (waiting + state.last_batch).div_ceil(2).max(MIN_SHARE).min(waiting) };
+        state.last_batch = share;
+        work.calls.extend(state.work.calls.drain(..share));
         !state.closed
     }
 }

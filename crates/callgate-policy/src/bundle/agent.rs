@@ -12,7 +12,7 @@ use crate::scope::hosts::HostPattern;
 use crate::scope::lists::{List, Scope, Word};
 use crate::scope::paths::PathPattern;
 use crate::source::File;
-use crate::text::{quoted, suggestion};
+use crate::text::{matches_pieces, quoted, suggestion};
 use crate::{Problems, Reason, Site};
 
 #[derive(Debug)]
@@ -98,8 +98,12 @@ impl Compiler<'_> {
         let (mut granted, mut excluded) = (HashSet::default(), HashSet::default());
         for pattern in patterns {
             let (deny, text) = split_sign(pattern.get_ref());
-            let found: Vec<_> =
-                self.tools.iter().filter(|tool| wildcard(text, &tool.id)).map(|tool| tool.index).collect();
+            let found: Vec<_> = self
+                .tools
+                .iter()
+                .filter(|tool| matches_pieces(text.split('*'), &tool.id))
+                .map(|tool| tool.index)
+                .collect();
             let whole_upstream =
                 text == "*" || text.strip_suffix(".*").is_some_and(|name| self.manifest.upstream.contains_key(name));
             if found.is_empty() && !whole_upstream {
@@ -174,12 +178,4 @@ impl Lists<'_> {
 
 fn split_sign(entry: &str) -> (bool, &str) {
     entry.trim().strip_prefix('!').map_or((false, entry.trim()), |rest| (true, rest.trim_start()))
-}
-
-/// `*` stands for any run of characters.
-fn wildcard(pattern: &str, text: &str) -> bool {
-    let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
-    let inner = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(last));
-    inner.and_then(|rest| middle.split('*').try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))).is_some()
 }

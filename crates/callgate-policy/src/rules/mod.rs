@@ -3,6 +3,7 @@
 mod context;
 mod entities;
 mod exact;
+mod memo;
 mod parse;
 mod reads;
 mod validate;
@@ -11,6 +12,7 @@ use std::sync::{Arc, OnceLock};
 
 use cedar_policy::{AuthorizationError, Authorizer, Entities, PolicyId, PolicySet, Request};
 
+use self::memo::Memo;
 use self::parse::Rule;
 use self::reads::Reads;
 use crate::scope::Grant;
@@ -40,6 +42,7 @@ pub(crate) struct Rules {
 struct Slice {
     sets: Sets,
     reads: Reads,
+    memo: Memo,
     action: cedar_policy::EntityUid,
     resource: cedar_policy::EntityUid,
     /// The same rules for a call with a number that Cedar cannot hold.
@@ -60,22 +63,43 @@ impl Sets {
     }
 }
 
+/// What the rules say about one call.
+#[derive(Default)]
+struct Ruling {
+    rules: Vec<Arc<str>>,
+    asks: Vec<String>,
+    refusal: Option<Refusal>,
+}
+
+/// Why the rules have nothing to say.
+struct Fault {
+    rule: Option<Arc<str>>,
+    message: String,
+}
+
+impl From<String> for Fault {
+    fn from(message: String) -> Self {
+        Self { rule: None, message }
+    }
+}
+
 pub(crate) fn judge(inputs: &Inputs<'_>, decision: &mut Decision) -> Result<(), Refusal> {
     let rules = &inputs.bundle.rules;
     if !rules.enforced {
         return Ok(());
     }
-    let (sets, request) = rules.request(inputs).map_err(|fault| failure(None, &fault))?;
-    let (allowed, matched) = rules.evaluate(inputs.bundle, &sets.main, &request, decision)?;
-    if !allowed {
-        return Err(denial(&matched));
+    let slice = rules.slice(inputs.grant.tool).map_err(Fault::from);
+    match slice.and_then(|slice| slice.memo.recall(inputs, || rules.rule_on(slice, inputs))) {
+        Ok(ruling) => {
+            decision.rules.clone_from(&ruling.rules);
+            decision.asks.extend_from_slice(&ruling.asks);
+            ruling.refusal.clone().map_or(Ok(()), Err)
+        }
+        Err(fault) => {
+            decision.rules.extend(fault.rule.clone());
+            Err(fault.refusal())
+        }
     }
-    // Only now, so that an approval never grants what nothing permits.
-    if !sets.approval.is_empty() {
-        let (_, asking) = rules.evaluate(inputs.bundle, &sets.approval, &request, decision)?;
-        decision.asks.extend(asking.iter().map(|rule| rule.sentence("asks for one")));
-    }
-    Ok(())
 }
 
 impl Rules {
@@ -99,24 +123,37 @@ impl Rules {
 
     fn slice(&self, tool: &Tool) -> Result<&Slice, String> {
         let make = || {
-            let (mut sets, mut reads) = (Sets::default(), Reads::default());
+            let (mut sets, mut reads, mut memo) = (Sets::default(), Reads::default(), Memo::default());
             for rule in self.applying_to(tool) {
+                let tree = rule.tree()?;
                 sets.add(rule, rule.policy.clone())?;
-                reads.extend(&rule.conditions()?);
+                tree.get("conditions").into_iter().for_each(|conditions| reads.extend(conditions));
+                memo.add_rule(&tree);
             }
             let (action, resource) = (entities::uid("Action", &tool.id)?, entities::uid("Tool", &tool.id)?);
-            Ok(Slice { sets, reads, action, resource, exact: OnceLock::new() })
+            Ok(Slice { sets, reads, memo, action, resource, exact: OnceLock::new() })
         };
         self.slices.get(tool.index).ok_or("no such tool")?.get_or_init(make).as_ref().map_err(String::clone)
     }
 
-    fn request<'a>(&'a self, inputs: &Inputs<'_>) -> Result<(&'a Sets, Request), String> {
-        let tool = inputs.grant.tool;
-        let slice = self.slice(tool)?;
+    fn rule_on(&self, slice: &Slice, inputs: &Inputs<'_>) -> Result<Ruling, Fault> {
+        let (sets, request) = self.request(slice, inputs)?;
+        let (allowed, mut matched) = self.evaluate(inputs.bundle, &sets.main, &request)?;
+        let mut ruling = Ruling { refusal: (!allowed).then(|| denial(&matched)), ..Ruling::default() };
+        // Only after an allow, so that an approval never grants what nothing permits.
+        if allowed && !sets.approval.is_empty() {
+            let (_, asking) = self.evaluate(inputs.bundle, &sets.approval, &request)?;
+            ruling.asks = asking.iter().map(|rule| rule.sentence("asks for one")).collect();
+            matched.extend(asking);
+        }
+        Ok(Ruling { rules: matched.iter().map(|rule| Arc::clone(&rule.id)).collect(), ..ruling })
+    }
+
+    fn request<'a>(&self, slice: &'a Slice, inputs: &Inputs<'_>) -> Result<(&'a Sets, Request), String> {
         let mut context = context::Builder::new(inputs, &slice.reads)?;
         let mut sets = &slice.sets;
         if context.inexact {
-            let rewritten = slice.exact.get_or_init(|| exact::Rewritten::new(self.applying_to(tool)));
+            let rewritten = slice.exact.get_or_init(|| exact::Rewritten::new(self.applying_to(inputs.grant.tool)));
             let rewritten = rewritten.as_ref().map_err(String::clone)?;
             context.add(exact::ATTRIBUTE, rewritten.answers(inputs)?);
             sets = &rewritten.sets;
@@ -127,28 +164,19 @@ impl Rules {
     }
 
     /// Whether the set allows the request, and the rules that settled it.
-    fn evaluate(
-        &self,
-        bundle: &Bundle,
-        set: &PolicySet,
-        request: &Request,
-        decision: &mut Decision,
-    ) -> Result<(bool, Vec<&Rule>), Refusal> {
-        let entities =
-            self.entities.get_or_init(|| entities::all(bundle)).as_ref().map_err(|fault| failure(None, fault))?;
+    fn evaluate(&self, bundle: &Bundle, set: &PolicySet, request: &Request) -> Result<(bool, Vec<&Rule>), Fault> {
+        let entities = self.entities.get_or_init(|| entities::all(bundle)).as_ref().map_err(String::clone)?;
         let response = self.authorizer.is_authorized(request, set, entities);
         // Cedar skips a rule that fails, even a `forbid`.
-        let failures = response.diagnostics().errors().map(|AuthorizationError::PolicyEvaluationError(error)| error);
-        if let Some((rule, error)) = failures
-            .map(|error| (self.rule(error.policy_id()), error))
-            .min_by_key(|(rule, _)| rule.map(|rule| rule.index))
-        {
-            decision.rules = rule.iter().map(|rule| Arc::clone(&rule.id)).collect();
-            return Err(failure(rule, &error.inner().to_string()));
+        let failures = response
+            .diagnostics()
+            .errors()
+            .map(|AuthorizationError::PolicyEvaluationError(error)| (self.rule(error.policy_id()), error));
+        if let Some((rule, error)) = failures.min_by_key(|(rule, _)| rule.map(|rule| rule.index)) {
+            return Err(Fault { rule: rule.map(|rule| Arc::clone(&rule.id)), message: error.inner().to_string() });
         }
         let mut matched: Vec<_> = response.diagnostics().reason().filter_map(|id| self.rule(id)).collect();
         matched.sort_by_key(|rule| rule.index);
-        decision.rules.extend(matched.iter().map(|rule| Arc::clone(&rule.id)));
         Ok((response.decision() == cedar_policy::Decision::Allow, matched))
     }
 
@@ -169,13 +197,15 @@ fn denial(forbidding: &[&Rule]) -> Refusal {
     Refusal::new(Reason::PolicyForbid, format!("{} Do the task another way, or tell the user.", sentences.join(" ")))
 }
 
-fn failure(rule: Option<&Rule>, fault: &str) -> Refusal {
-    let subject = rule.map_or_else(|| "The rules".to_owned(), |rule| format!("Rule {}", quoted(&rule.id)));
-    let message = format!(
-        "{subject} could not be evaluated for this call: {}. Try other values, or tell the user.",
-        clipped(fault, 200)
-    );
-    Refusal::new(Reason::PolicyError, message)
+impl Fault {
+    fn refusal(&self) -> Refusal {
+        let subject = self.rule.as_ref().map_or_else(|| "The rules".to_owned(), |id| format!("Rule {}", quoted(id)));
+        let cause = clipped(&self.message, 200);
+        Refusal::new(
+            Reason::PolicyError,
+            format!("{subject} could not be evaluated for this call: {cause}. Try other values, or tell the user."),
+        )
+    }
 }
 
 impl std::fmt::Debug for Rules {

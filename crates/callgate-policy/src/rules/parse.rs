@@ -138,11 +138,6 @@ impl Rule {
         self.policy.to_json().map_err(|error| error.to_string())
     }
 
-    /// The `when` and `unless` clauses in Cedar's JSON form.
-    pub fn conditions(&self) -> Result<Value, String> {
-        Ok(self.tree()?.get_mut("conditions").map(Value::take).unwrap_or_default())
-    }
-
     pub fn sentence(&self, verb: &str) -> String {
         match self.reason.as_deref().map(|reason| reason.trim_end_matches('.')) {
             Some(reason) => format!("Rule {} {verb}: {reason}.", quoted(&self.id)),

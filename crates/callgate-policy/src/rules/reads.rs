@@ -53,7 +53,7 @@ pub(super) fn context_path(tree: &Value) -> Option<Vec<&str>> {
 }
 
 /// The same for `context.args has amount`.
-fn tested_path(tree: &Value) -> Option<Vec<&str>> {
+pub(super) fn tested_path(tree: &Value) -> Option<Vec<&str>> {
     let test = tree.get("has")?;
     let mut path = context_path(test.get("left")?)?;
     match test.get("attr")? {
@@ -61,6 +61,13 @@ fn tested_path(tree: &Value) -> Option<Vec<&str>> {
         name => path.push(name.as_str()?),
     }
     Some(path)
+}
+
+/// The text between the wildcards of a `like` pattern.
+pub(super) fn pattern_pieces(pattern: &Value) -> Vec<String> {
+    let parts = pattern.as_array().map_or(&[][..], Vec::as_slice);
+    let text = |piece: &[Value]| piece.iter().filter_map(|part| part.get("Literal")?.as_str()).collect();
+    parts.split(|part| part.get("Literal").is_none()).map(text).collect()
 }
 
 pub(super) fn children(tree: &Value) -> impl Iterator<Item = &Value> {

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cedar_policy::{PolicySet, Schema, ValidationMode, ValidationWarning, Validator};
+use cedar_policy::{ActionConstraint, PolicySet, Schema, ValidationMode, ValidationWarning, Validator};
 use serde_json::{Map, Value, json};
 
 use super::parse::{Rule, from_diagnostic};
-use super::reads::{Reads, children, context_path};
+use super::reads::{Reads, children, context_path, pattern_pieces};
 use super::{Rules, context, entities};
 use crate::manifest::{Effect, TargetKind};
 use crate::schema::shape::{Kind, Shape};
@@ -108,6 +108,16 @@ impl<'a> Review<'a> {
     /// Whether the rule has anything left for Cedar to check.
     fn run(&self) -> Result<bool, Problem> {
         self.check_entities()?;
+        if let ActionConstraint::Eq(uid) = self.rule.policy.action_constraint()
+            && let Some(effect) = Effect::ALL.iter().find(|effect| effect.as_str() == uid.id().unescaped())
+        {
+            let help = format!("write `action in Action::\"{effect}\"`");
+            return Err(self.problem(
+                effect.as_str(),
+                "an effect is a group of actions, so `==` would never match".to_owned(),
+                help,
+            ));
+        }
         let conditions = self.tree.get("conditions").unwrap_or(&Value::Null);
         let mut reads = Reads::default();
         reads.extend(conditions);
@@ -239,9 +249,7 @@ fn compared_literals(tree: &Value) -> Option<(Vec<&str>, Vec<String>)> {
     let (operator, operands) = tree.as_object()?.iter().next()?;
     let left = operands.get("left")?;
     if operator == "like" {
-        let parts =
-            children(operands.get("pattern")?).map(|part| part.get("Literal").and_then(Value::as_str).unwrap_or("*"));
-        return Some((context_path(left)?, vec![parts.collect()]));
+        return Some((context_path(left)?, vec![pattern_pieces(operands.get("pattern")?).join("*")]));
     }
     let right =
         operands.get("right").filter(|_| operator.starts_with("contains") || operator == "==" || operator == "!=")?;

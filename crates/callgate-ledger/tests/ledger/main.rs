@@ -1,0 +1,6 @@
+//! The log on a real SQLite file.
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
+
+mod rig;
+mod tampering;
+mod writing;

@@ -1,0 +1,9 @@
+//! The pure gates, on bundles made in memory.
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
+
+mod json;
+mod loading;
+mod rig;
+mod rules;
+mod schema;
+mod scope;

@@ -1,0 +1,13 @@
+//! The binary from outside, in front of a server that notes everything that reaches it.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
+
+mod bad_input;
+mod calls;
+mod commands;
+mod durability;
+mod paths;
+mod rig;
+mod tokens;
+mod upstream;
+mod web;
