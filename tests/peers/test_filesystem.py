@@ -82,7 +82,7 @@ async def refused(client: Client, reason: str, tool: str, **arguments: object) -
 @pytest.mark.usefixtures("received")
 async def test_the_client_sees_only_granted_tools_with_the_tightened_schema(connect: Callable) -> None:
     async with connect("research") as client:
-        assert client.protocol_version == "2025-11-25"
+        assert client.protocol_version == "2026-07-28"
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
 
     assert sorted(tools) == ["read_text_file", "write_file"]

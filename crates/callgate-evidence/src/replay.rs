@@ -132,7 +132,7 @@ fn replay(entry: &Entry, record: &Record<'_, &RawValue>, bundle: Option<&Result<
 }
 
 fn compare(bundle: &Bundle, recorded: &record::Decision<'_>, payload: &Payload<'_>) -> Result<(), String> {
-    let decision = decide(bundle, &payload.call, &payload.findings, &payload.state, payload.now);
+    let (decision, _) = decide(bundle, &payload.call, &payload.facts, &payload.findings, &payload.state, payload.now);
     if decision.word() != recorded.decision || decision.reason() != recorded.reason {
         return Err(format!(
             "recorded as {} ({}), replayed as {} ({})",

@@ -45,18 +45,23 @@ impl Location {
     }
 
     pub fn compile_source(&self, source: Source) -> Result<Bundle, Error> {
-        let real = |path: &str| resolve::path(path).map_or_else(|_| path.to_owned(), |resolved| resolved.real);
-        let absolute =
-            |path: &Path| real(&std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).to_string_lossy());
-        let site = Site {
+        Ok(Bundle::survey(source, self.site(), &real)?)
+    }
+
+    /// Without its links, which compiling a bundle finds.
+    pub fn site(&self) -> Site {
+        Site {
             dir: self.dir.to_string_lossy().into_owned(),
             home: std::env::home_dir().map(|home| home.to_string_lossy().into_owned()),
             links: Vec::new(),
             manifest: self.manifest.clone(),
-            state: absolute(&self.state),
-        };
-        Ok(Bundle::survey(source, site, &real)?)
+            state: real(&std::path::absolute(&self.state).unwrap_or_else(|_| self.state.clone()).to_string_lossy()),
+        }
     }
+}
+
+fn real(path: &str) -> String {
+    resolve::path(path).map_or_else(|_| path.to_owned(), |resolved| resolved.real)
 }
 
 /// Without a byte-order mark and with plain line ends, so that a bundle has one version however it was checked out.

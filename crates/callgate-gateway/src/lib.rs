@@ -7,7 +7,7 @@ mod mcp;
 mod resolve;
 pub mod stdio;
 
-pub use gate::{Gate, Identity, Judged, Ran, Rejected};
+pub use gate::{Gate, Identity, Judged, Ran, Rejected, Via, activate};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,19 +1,22 @@
 //! Follows a path as the operating system would, including one that does not exist yet.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 
-use callgate_policy::{Bundle, Call, Facts, ResolvedPath, Tool, absolute_path};
+use callgate_policy::{Bundle, Call, ResolvedPath, Tool, absolute_path};
 use icu_normalizer::ComposingNormalizerBorrowed;
 
 /// Linux's own limits.
 const MAX_LENGTH: usize = 4096;
 const MAX_LINKS: usize = 40;
 
-pub(crate) fn paths_of(bundle: &Bundle, tool: &Tool, call: &Call, facts: &mut Facts) {
+pub(crate) fn paths_of(bundle: &Bundle, tool: &Tool, call: &Call) -> BTreeMap<String, Result<ResolvedPath, String>> {
+    let mut paths = BTreeMap::new();
     for given in tool.local_paths(&call.arguments) {
-        facts.paths.entry(given).or_insert_with_key(|given| path(&absolute_path(given, bundle.site())?));
+        paths.entry(given).or_insert_with_key(|given: &String| path(&absolute_path(given, bundle.site())?));
     }
+    paths
 }
 
 pub(crate) fn path(absolute: &str) -> Result<ResolvedPath, String> {

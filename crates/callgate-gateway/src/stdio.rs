@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use callgate_ledger::record::Door;
-use callgate_mcp::wire::{Line, Lines, Malformed, Message, Reply, RpcError};
+use callgate_mcp::wire::{Line, Lines, Malformed, Message, Reply};
 use callgate_policy::json::MAX_MESSAGE_BYTES;
-use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::mcp::{self, Flight, Flights, ListWatch, Request};
+use crate::mcp::{Client, Output, Sender, serve_notices};
 use crate::{Gate, Identity};
 
 /// Beyond this many requests under way, no more input is read.
@@ -22,104 +21,74 @@ const MAX_IN_FLIGHT: usize = 4096;
 /// How long requests that are under way may still take once the input has ended or a signal has come.
 const DRAIN: Duration = Duration::from_secs(5);
 
-struct Client {
-    gate: Arc<Gate>,
-    identity: Identity,
-    output: mpsc::Sender<Bytes>,
-    flights: Arc<Flights>,
+struct Reader {
+    from: Sender,
+    output: Output,
     tasks: JoinSet<()>,
-    lists: Option<ListWatch>,
 }
 
-/// Serves until the input ends, the output is closed, or `stop` completes.
-pub async fn serve(gate: Arc<Gate>, identity: Identity, stop: impl Future<Output = ()>) {
-    let (input, output) = streams();
-    let (sender, queued) = mpsc::channel(256);
-    let mut writer = tokio::spawn(write(output, queued));
-    let mut client =
-        Client { gate, identity, output: sender, flights: Arc::default(), tasks: JoinSet::new(), lists: None };
-    let output = client.output.clone();
+/// Serves until the input ends, the output is closed, or `stop` completes. `only` names the one upstream to serve.
+pub async fn serve(gate: Arc<Gate>, identity: Identity, only: Option<String>, stop: impl Future<Output = ()>) {
+    let (input, stdout) = streams();
+    let (output, queued) = mpsc::channel(256);
+    let mut writer = tokio::spawn(write(stdout, queued));
+    let from = Sender { client: Client::new(only, Some(gate.seat(true))), gate, identity, door: Door::McpStdio };
+    let mut reader = Reader { from: from.clone(), output: output.clone(), tasks: JoinSet::new() };
     tokio::select! {
-        () = client.read(input) => {}
+        () = reader.read(input) => {}
+        () = serve_notices(&from, &output) => {}
         () = output.closed() => {}
         () = stop => {}
     }
+    from.gate.draining.send_replace(true);
+    from.client.fall_silent();
     tokio::select! {
-        _ = timeout(DRAIN, async { while client.tasks.join_next().await.is_some() {} }) => {}
+        _ = timeout(DRAIN, async { while reader.tasks.join_next().await.is_some() {} }) => {}
         () = output.closed() => {}
     }
-    client.tasks.shutdown().await;
-    drop((client, output));
+    reader.tasks.shutdown().await;
+    drop((reader, output));
     drop(timeout(DRAIN, &mut writer).await);
 }
 
-impl Client {
+impl Reader {
     async fn read(&mut self, input: impl AsyncRead + Unpin) {
         let mut lines = Lines::new(input, MAX_MESSAGE_BYTES);
-        loop {
+        while let Ok(Some(line)) = lines.next().await {
+            match line {
+                Line::Complete(line) => {
+                    self.receive(&line).unwrap_or_else(|malformed| self.refuse("malformed", malformed))
+                }
+                Line::TooLong(outline) => self.refuse("too-large", Malformed::too_large(&outline)),
+            }
             while self.tasks.try_join_next().is_some() {}
             if self.tasks.len() >= MAX_IN_FLIGHT {
                 self.tasks.join_next().await;
             }
-            let changed = async {
-                match &mut self.lists {
-                    Some(lists) => lists.changed().await,
-                    None => std::future::pending().await,
-                }
-            };
-            tokio::select! {
-                line = lines.next() => match line {
-                    Ok(Some(Line::Complete(line))) => self.receive(&line),
-                    Ok(Some(Line::TooLong(outline))) => self.refuse("too-large", Malformed::too_large(&outline)),
-                    Ok(None) | Err(_) => return,
-                },
-                notification = changed => drop(self.output.send(notification).await),
-            }
         }
     }
 
-    fn receive(&mut self, line: &[u8]) {
-        match Message::parse(line) {
-            Ok(Message::Request { id, method, params }) => {
-                if method == "tools/list" && self.lists.is_none() {
-                    self.lists = Some(ListWatch::new(&self.gate, &self.identity.caller));
-                }
-                let request = Request {
-                    gate: Arc::clone(&self.gate),
-                    identity: self.identity.clone(),
-                    door: Door::McpStdio,
-                    method,
-                    params,
-                };
-                self.tasks.spawn(answer(request, self.flights.begin(id.clone()), id, self.output.clone()));
+    fn receive(&mut self, line: &[u8]) -> Result<(), Malformed> {
+        match Message::parse(line)? {
+            Message::Request { id, method, params } => {
+                let request = self.from.clone().request(id.clone(), method, params, false)?;
+                let (events, output) = (request.may_stream().then(|| self.output.clone()), self.output.clone());
+                let answer = request.answer(events);
+                self.tasks.spawn(async move {
+                    if let Some(reply) = answer.await {
+                        drop(output.send(reply.unwrap_or_else(Reply::from).response(&id)).await);
+                    }
+                });
             }
-            Ok(Message::Notification { method, params }) => self.flights.notify(&method, &params),
-            Ok(Message::Response { .. }) => {}
-            Err(malformed) => self.refuse("malformed", malformed),
+            Message::Notification { method, params } => self.from.client.notify(&method, &params),
+            Message::Response { id, reply } => self.from.client.respond(&id, reply),
         }
+        Ok(())
     }
 
     fn refuse(&mut self, cause: &'static str, malformed: Malformed) {
-        let (gate, identity, output) = (Arc::clone(&self.gate), self.identity.clone(), self.output.clone());
-        self.tasks.spawn(async move {
-            drop(output.send(mcp::refuse(&gate, &identity, Door::McpStdio, cause, malformed).await).await)
-        });
-    }
-}
-
-async fn answer(request: Request, flight: Flight, id: Value, output: mpsc::Sender<Bytes>) {
-    let (listener, events) = request.has_events().then(|| mpsc::channel(mcp::EVENT_QUEUE)).unzip();
-    // Ends when the request lets go of its listener, so every event is out before the reply.
-    let forward = async {
-        let Some(mut events) = events else { return };
-        while let Some(event) = events.recv().await {
-            drop(output.send(mcp::encode_event(event)).await);
-        }
-    };
-    if let (Some(answer), ()) = tokio::join!(flight.run(request.answer(listener)), forward) {
-        let reply =
-            answer.unwrap_or_else(|rejected| Reply::from(RpcError::new(RpcError::INTERNAL, rejected.to_string())));
-        drop(output.send(reply.response(&id)).await);
+        let (from, output) = (self.from.clone(), self.output.clone());
+        self.tasks.spawn(async move { drop(output.send(from.refuse(cause, malformed).await).await) });
     }
 }
 

@@ -34,6 +34,7 @@ pub(crate) struct Transaction<'a> {
     chain: &'a mut Chain,
     head: Head,
     time: String,
+    resumed: bool,
 }
 
 /// What an appended record has besides its body.
@@ -66,12 +67,10 @@ impl Chain {
         // A failure leaves no head behind, since a commit that reports one may have happened all the same.
         let last: Option<i64> =
             self.db.prepare_cached("SELECT max(seq) FROM records")?.query_row([], |row| row.get(0))?;
-        let mut head = match self.head.take() {
-            Some(head) if Some(head.seq) == last => head,
-            _ => Head::read(&self.db)?,
-        };
+        let known = self.head.take().filter(|head| Some(head.seq) == last);
+        let mut head = known.map_or_else(|| Head::read(&self.db), Ok)?;
         head.time = Timestamp::now();
-        let mut transaction = Transaction { time: time_text(head.time), chain: self, head };
+        let mut transaction = Transaction { time: time_text(head.time), chain: self, head, resumed: known.is_some() };
         let value = work(&mut transaction)?;
         let head = transaction.head;
         self.db.prepare_cached("COMMIT")?.execute([])?;
@@ -108,6 +107,16 @@ impl Transaction<'_> {
 
     pub fn now(&self) -> Timestamp {
         self.head.time
+    }
+
+    /// False only if the last transaction on this store was this process's own, and succeeded.
+    pub fn follows_other_writes(&self) -> bool {
+        !self.resumed
+    }
+
+    pub fn seal(&mut self, text: &str) -> Result<Vec<u8>, Error> {
+        let mut bytes = text.as_bytes().to_vec();
+        self.chain.sealer.seal(&mut bytes).map(|()| bytes)
     }
 
     pub fn is_empty_chain(&self) -> bool {

@@ -33,6 +33,7 @@ pub(crate) struct Keys {
     pub public: PublicKey,
     pub sealing: [u8; 32],
     pseudonyms: [u8; 32],
+    tags: [u8; 32],
 }
 
 impl Keys {
@@ -47,6 +48,7 @@ impl Keys {
             public: PublicKey::new(signing.public_key().as_ref()).ok_or_else(damaged)?,
             signing,
             sealing: derive("callgate sealing key"),
+            tags: derive("callgate tag key"),
             pseudonyms: derive("callgate pseudonym key"),
         })
     }
@@ -70,12 +72,21 @@ impl Keys {
 
     /// Stands for these values in public records; without the key, it cannot be linked to them by guessing.
     pub fn pseudonym(&self, parts: &[&str]) -> String {
-        let mut hash = blake3::Hasher::new_keyed(&self.pseudonyms);
-        for part in parts {
-            hash.update(part.as_bytes()).update(&[0xff]);
-        }
-        const_hex::encode(hash.finalize().as_bytes().split_at(8).0)
+        const_hex::encode(keyed(&self.pseudonyms, parts).as_bytes().split_at(8).0)
     }
+
+    pub fn tag(&self, parts: &[&str]) -> blake3::Hash {
+        keyed(&self.tags, parts)
+    }
+}
+
+fn keyed(key: &[u8; 32], parts: &[&str]) -> blake3::Hash {
+    let mut hash = blake3::Hasher::new_keyed(key);
+    for part in parts {
+        // No text holds this byte.
+        hash.update(part.as_bytes()).update(&[0xff]);
+    }
+    hash.finalize()
 }
 
 /// Written as `ed25519:` and 64 hexadecimal digits.

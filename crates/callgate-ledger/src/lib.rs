@@ -7,6 +7,7 @@ mod keys;
 mod payload;
 mod permit;
 pub mod record;
+mod secrets;
 mod store;
 mod tokens;
 mod verify;
@@ -15,6 +16,7 @@ mod writer;
 use std::io;
 use std::path::PathBuf;
 
+pub use blake3::Hash as Tag;
 pub use entry::{Entry, Line, in_batches, parallel_map, read_export};
 pub use keys::PublicKey;
 pub use payload::Payload;

@@ -15,7 +15,7 @@ pub struct Payload<'a> {
     pub call: Cow<'a, Call>,
     pub facts: Cow<'a, Facts>,
     pub findings: Cow<'a, Findings>,
-    pub state: State,
+    pub state: Cow<'a, State>,
     pub now: Moment,
     /// What the agent was told, if it was refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -24,6 +24,11 @@ impl Permit {
         Self { submission, receipt: Receipt { decision, salt, queue, started: Instant::now(), outcome } }
     }
 
+    /// As it arrived.
+    pub fn call(&self) -> &Call {
+        &self.submission.call
+    }
+
     /// Gives up the call for dispatch, with the arguments that were judged and the bundle that judged them.
     pub fn spend(mut self) -> (Arc<Bundle>, Call, Receipt) {
         self.receipt.assume(Status::Unknown);

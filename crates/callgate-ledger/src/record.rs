@@ -89,6 +89,10 @@ pub enum Status {
     Error,
     /// The call is known not to have reached the tool.
     NotRun,
+    /// The server needs more input, and the request goes on in another round.
+    InputRequired,
+    /// This round's input was handed to the call that an earlier round began, whose outcome holds the result.
+    Continued,
     Withheld,
     Unknown,
     Delegated,
@@ -126,6 +130,9 @@ pub struct Decision<'a> {
     pub rules: Cow<'a, [Arc<str>]>,
     #[serde(borrow)]
     pub session: Cow<'a, str>,
+    /// The version of the caller's state that was read, once it has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -135,7 +142,7 @@ pub struct Decision<'a> {
     pub tool: Option<Cow<'a, str>>,
     /// A keyed pseudonym.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub user: Option<String>,
+    pub user: Option<Cow<'a, str>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -175,6 +182,17 @@ pub struct TokenChange<'a> {
     pub token: &'a str,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
+}
+
+/// An operator signed in to an upstream.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Login {
+    pub operator: String,
+    pub upstream: String,
+}
+
+impl Body for Login {
+    const KIND: &'static str = "login";
 }
 
 /// The last line of an export. It is no part of the chain; it says where the chain ended.

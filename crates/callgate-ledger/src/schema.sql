@@ -30,6 +30,19 @@ CREATE TABLE tokens (
     revoked INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
+-- What is remembered of each caller, under its session's pseudonym.
+CREATE TABLE states (
+    key TEXT PRIMARY KEY,
+    version INTEGER NOT NULL,
+    state TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- Credentials that the gateway obtained for its upstreams.
+CREATE TABLE secrets (
+    name TEXT PRIMARY KEY,
+    sealed BLOB NOT NULL
+) STRICT;
+
 -- One row. `epoch` rises whenever something that processes keep in memory goes out of date.
 CREATE TABLE node (
     id TEXT NOT NULL,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use callgate_policy::{Bundle, EVALUATOR, Site, Source};
@@ -17,6 +17,7 @@ use crate::record::{self, Activation, Body, Checkpoint, Record};
 use crate::{Entry, Error, random, sha256};
 
 pub struct Store {
+    pub(crate) dir: PathBuf,
     pub(crate) keys: Arc<Keys>,
     node: Arc<str>,
     pub(crate) chain: Mutex<Chain>,
@@ -34,6 +35,11 @@ pub struct Active {
 impl Active {
     pub fn is(&self, bundle: &Bundle) -> bool {
         self.digest == bundle.digest() && self.site == *bundle.site()
+    }
+
+    /// Whether this very evaluator validated this very bundle.
+    pub fn was_validated_as(&self, bundle: &Bundle) -> bool {
+        self.is(bundle) && self.evaluator == EVALUATOR
     }
 }
 
@@ -61,7 +67,7 @@ impl Store {
             let key = record::Key { public: keys.public.to_string() };
             chain.transaction(|log| log.is_empty_chain().then(|| log.append(&key, Extras::default())).transpose())?;
         }
-        Ok(Self { keys, node, chain: Mutex::new(chain), reader: Mutex::new(reader) })
+        Ok(Self { dir: dir.to_owned(), keys, node, chain: Mutex::new(chain), reader: Mutex::new(reader) })
     }
 
     pub fn public_key(&self) -> &PublicKey {
@@ -79,13 +85,8 @@ impl Store {
 
     /// Records a validated bundle as the active one. Returns false if it already was.
     pub fn activate(&self, bundle: &Bundle, operator: &str) -> Result<bool, Error> {
-        let current =
-            |active: Option<Active>| active.is_some_and(|active| active.is(bundle) && active.evaluator == EVALUATOR);
-        if current(self.active()?) {
-            return Ok(false);
-        }
         self.chain.lock().transaction(|log| {
-            if current(active(log.db())?) {
+            if active(log.db())?.is_some_and(|active| active.was_validated_as(bundle)) {
                 return Ok(false);
             }
             let activation = Activation {

@@ -1,9 +1,14 @@
-//! Where an upstream is, as its manifest entry says.
+//! Where an upstream is and how callgate presents itself there, as the bundle says.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use callgate_policy::manifest;
+use callgate_policy::manifest::{self, OAuth, Relay, Setting};
+use callgate_policy::{Server, Site, absolute_path};
+use serde_json::{Value, json};
 use url::Url;
+
+use crate::wire::{Object, Revision};
 
 /// Two equal endpoints can share a connection, which is how an upstream survives a change of bundle.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -12,18 +17,106 @@ pub struct Endpoint {
     /// The bundle's folder.
     pub(crate) dir: PathBuf,
     pub(crate) way: Way,
+    pub(crate) relay: BTreeSet<Relay>,
+    /// What it spoke when it was pinned, which is tried first.
+    pub(crate) revision: Option<Revision>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Way {
-    Command(Vec<String>),
-    Url(Url),
+    Command { words: Vec<String>, env: Vec<(String, Setting)> },
+    Url(Box<Remote>),
 }
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Remote {
+    pub url: Url,
+    pub headers: Vec<(String, Setting)>,
+    pub ca: Option<PathBuf>,
+    pub oauth: OAuth,
+}
+
+/// Each request that a server may make of a client, with the capability that invites it.
+const ASKS: [(Relay, &str); 3] = [
+    (Relay::Sampling, "sampling/createMessage"),
+    (Relay::Elicitation, "elicitation/create"),
+    (Relay::Roots, "roots/list"),
+];
 
 impl Endpoint {
     /// Nothing for an upstream that is no MCP server.
-    pub fn of(name: &str, entry: &manifest::Upstream, dir: &str) -> Option<Self> {
-        let way = entry.command.clone().map(Way::Command).or_else(|| entry.address().map(Way::Url))?;
-        Some(Self { name: name.to_owned(), dir: dir.into(), way })
+    pub fn of(name: &str, entry: &manifest::Upstream, site: &Site, pinned: Option<&Server>) -> Option<Self> {
+        let absolute = |path: &String| absolute_path(path, site).unwrap_or_else(|_| path.clone());
+        let anchor = |setting: &Setting| match setting {
+            Setting::File { path, prefix } => Setting::File { path: absolute(path), prefix: prefix.clone() },
+            other => other.clone(),
+        };
+        let settings = |table: &manifest::Table<Setting>| {
+            table.iter().map(|(key, setting)| (key.get_ref().clone(), anchor(setting))).collect()
+        };
+        let way = match &entry.command {
+            Some(words) => Way::Command { words: words.clone(), env: settings(&entry.env) },
+            None => {
+                let mut oauth = entry.oauth.clone().unwrap_or_default();
+                oauth.client_secret = oauth.client_secret.as_ref().map(anchor);
+                let ca = entry.ca.as_ref().map(|path| absolute(path).into());
+                Way::Url(Box::new(Remote { url: entry.address()?, headers: settings(&entry.headers), ca, oauth }))
+            }
+        };
+        let revision = pinned.and_then(|server| Revision::parse(&server.revision));
+        Some(Self { name: name.to_owned(), dir: site.dir.clone().into(), way, relay: entry.relay.clone(), revision })
     }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn relays(&self, part: Relay) -> bool {
+        self.relay.contains(&part)
+    }
+
+    pub fn is_command(&self) -> bool {
+        matches!(self.way, Way::Command { .. })
+    }
+
+    /// Whether a client's capabilities belong to a connection, as they did before 2026-07-28, or to each request.
+    pub fn has_handshake(&self) -> bool {
+        !self.revision.is_some_and(Revision::is_modern)
+    }
+
+    /// The part of a client's capabilities that this upstream is told of.
+    pub fn relayed(&self, capabilities: &Object) -> Object {
+        let offered = |(part, _): &(Relay, _)| {
+            Some((
+                part.to_string(),
+                capabilities.get(part.as_str()).filter(|value| value.is_object() && self.relays(*part))?.clone(),
+            ))
+        };
+        ASKS.iter().filter_map(offered).collect()
+    }
+
+    /// Every capability that a client could bring, so that a server lists the tools that depend on one.
+    pub fn all_capabilities(&self) -> Object {
+        let all = json!({ "sampling": { "tools": {} }, "elicitation": { "form": {}, "url": {} }, "roots": { "listChanged": true } });
+        if let Value::Object(all) = all { self.relayed(&all) } else { Object::new() }
+    }
+}
+
+/// The capability that a client needs for this request from a server.
+pub fn capability_for(method: &str) -> Option<Relay> {
+    ASKS.iter().find(|(_, ask)| *ask == method).map(|(part, _)| *part)
+}
+
+/// Secrets are read when a connection is made, so a rotated one is picked up by the next.
+pub(crate) fn read_setting(setting: &Setting) -> Result<String, String> {
+    let (prefix, value) = match setting {
+        Setting::Text(text) => return Ok(text.clone()),
+        Setting::Env { name, prefix } => {
+            (prefix, std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"))?)
+        }
+        Setting::File { path, prefix } => {
+            (prefix, std::fs::read_to_string(path).map_err(|error| format!("cannot read {path}: {error}"))?)
+        }
+    };
+    Ok(format!("{prefix}{}", value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n'])))
 }

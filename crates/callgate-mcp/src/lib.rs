@@ -2,19 +2,20 @@
 //!
 //! Messages are kept as raw JSON wherever they are only passed on, so that unknown fields and exact numbers survive.
 
-mod catalogue;
 mod connection;
 mod endpoint;
 mod http;
+mod oauth;
 mod router;
 mod stdio;
 mod upstream;
 pub mod wire;
 
 pub use connection::Connection;
-pub use endpoint::Endpoint;
-pub use router::{Event, Listener};
-pub use upstream::Upstream;
+pub use endpoint::{Endpoint, capability_for};
+pub use oauth::Login;
+pub use router::{Ask, Event, Listener, Notice};
+pub use upstream::{Hub, Listing, Origin, Subscription, Upstream};
 
 /// The largest message that an upstream may send.
 pub const MAX_RESULT_BYTES: usize = 64 << 20;

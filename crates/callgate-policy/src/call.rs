@@ -34,12 +34,14 @@ pub enum ToolRef {
     Id(String),
     /// The name that MCP clients are shown.
     Name(String),
+    /// A relayed read, such as `upstream.resources/read`.
+    Relay(String),
 }
 
 impl ToolRef {
     pub fn as_str(&self) -> &str {
         match self {
-            Self::Id(text) | Self::Name(text) => text,
+            Self::Id(text) | Self::Name(text) | Self::Relay(text) => text,
         }
     }
 }
@@ -95,6 +97,12 @@ pub struct Facts {
     /// The upstream now defines this tool differently from the lock.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub definition_changed: bool,
+    /// The caller has as many calls under way in this process as it may.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub crowded: bool,
+    /// This is a later round of a request that has been charged already.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub continued: bool,
     /// Each path argument, as written, and where it leads or why that cannot be told.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub paths: BTreeMap<String, Result<ResolvedPath, String>>,
@@ -114,12 +122,19 @@ pub struct ResolvedPath {
     pub folder: bool,
 }
 
-/// The part of the caller's session that a decision reads.
+/// What is remembered of a caller from one decision to the next.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct State {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub elevated: bool,
+    /// When the caller's rate limit will have recovered fully, in microseconds since 1970.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub rate_full_at_us: i64,
+}
+
+fn is_zero(number: &i64) -> bool {
+    *number == 0
 }
 
 /// The time of a decision. The zone's offset is recorded with it, so a replay does not depend on a zone database.

@@ -55,6 +55,10 @@ words! {
         ScopeEmail = "scope-email",
         ScopeName = "scope-name",
         ScopeTable = "scope-table",
+        ScopeResource = "scope-resource",
+        ScopePrompt = "scope-prompt",
+        ScopeRate = "scope-rate",
+        ScopeConcurrency = "scope-concurrency",
         PolicyForbid = "policy-forbid",
         PolicyNoPermit = "policy-no-permit",
         PolicyError = "policy-error",
@@ -81,6 +85,11 @@ pub struct Refusal {
 impl Refusal {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self { reason, message: message.into() }
+    }
+
+    /// Gives a message that starts with a verb its subject.
+    pub(crate) fn about(self, subject: &str) -> Self {
+        Self { message: format!("{subject} {}", self.message), ..self }
     }
 }
 

@@ -18,11 +18,12 @@ pub mod text;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use bundle::{Agent, Bundle, Tool};
+pub use bundle::{Agent, Bundle, Method, Tool, View};
 pub use call::{Call, Caller, Claims, Facts, Moment, ResolvedPath, State, ToolRef};
 pub use decision::{Decision, Gate, Reason, Refusal, Trace, Verdict};
-pub use lock::{Lock, changed_parts};
+pub use lock::{Lock, Server, changed_parts};
 pub use problem::{Problem, Problems};
+pub use schema::mirror::Mirrored;
 pub use scope::Target;
 pub use scope::paths::absolute_path;
 pub use source::{LOCK_FILE, RULE_EXTENSION, Site, Source};
@@ -55,17 +56,29 @@ pub fn inspect(bundle: &Bundle, call: &Call, facts: &Facts) -> Findings {
     }
 }
 
-/// Runs the gates in order. The first denial ends the run.
-pub fn decide(bundle: &Bundle, call: &Call, findings: &Findings, state: &State, now: Moment) -> Decision {
+/// Runs the gates in order. The first denial ends the run, and leaves the caller's state as it was.
+pub fn decide(
+    bundle: &Bundle,
+    call: &Call,
+    facts: &Facts,
+    findings: &Findings,
+    state: &State,
+    now: Moment,
+) -> (Decision, State) {
     // An unknown tool and an ungranted one look alike, so this comes before anything that would tell them apart.
     let grant = match scope::grant(bundle, call) {
         Ok(grant) => grant,
-        Err(refusal) => return Decision::refused(refusal),
+        Err(refusal) => return (Decision::refused(refusal), state.clone()),
     };
-    let facts = rules::Inputs { bundle, grant: &grant, call, findings, state, now };
-    Decision::default()
+    let inputs = rules::Inputs { bundle, grant: &grant, call, findings, state, now };
+    let mut charged = state.clone();
+    let decision = Decision::default()
         .then(Gate::Schema, |_| findings.schema.clone().map_or(Ok(()), Err))
-        .then(Gate::Scope, |_| findings.scope.clone().map_or(Ok(()), Err))
-        .then(Gate::Policy, |decision| rules::judge(&facts, decision))
-        .then(Gate::Approval, |decision| approval::judge(grant.tool, call, state, decision))
+        .then(Gate::Scope, |_| {
+            findings.scope.clone().map_or_else(|| scope::limits::judge(&grant, facts, &mut charged, now), Err)
+        })
+        .then(Gate::Policy, |decision| rules::judge(&inputs, decision))
+        .then(Gate::Approval, |decision| approval::judge(grant.tool, call, state, decision));
+    let next = if decision.refusal.is_none() { charged } else { state.clone() };
+    (decision, next)
 }

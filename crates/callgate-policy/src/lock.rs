@@ -13,13 +13,25 @@ use crate::{LOCK_FILE, Problem};
 pub struct Lock {
     version: u32,
     pub rule_files: BTreeSet<String>,
+    #[serde(default)]
+    pub servers: BTreeMap<String, Server>,
     /// Definitions by upstream and tool name, as the upstream gave them.
     pub tools: BTreeMap<String, BTreeMap<String, Value>>,
 }
 
+/// What an upstream said of itself. Its instructions reach the model, so they are pinned like a tool's description.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Server {
+    pub revision: String,
+    pub capabilities: serde_json::Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
+}
+
 impl Default for Lock {
     fn default() -> Self {
-        Self { version: Self::VERSION, rule_files: BTreeSet::new(), tools: BTreeMap::new() }
+        Self { version: Self::VERSION, rule_files: BTreeSet::new(), servers: BTreeMap::new(), tools: BTreeMap::new() }
     }
 }
 

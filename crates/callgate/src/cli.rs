@@ -35,9 +35,25 @@ pub enum Command {
     /// Validate the bundle
     Check,
     /// Serve MCP on standard input and output
-    Mcp(Who),
+    Mcp {
+        #[command(flatten)]
+        who: Who,
+        /// Serve only this upstream, with its names unchanged
+        #[arg(long, value_name = "NAME")]
+        upstream: Option<String>,
+    },
     /// Serve MCP and the JSON API over HTTP
     Serve(Serve),
+    /// Make the bundle on disk the active one for every running process
+    Reload,
+    /// Sign in to a remote upstream with OAuth
+    Login {
+        /// The upstream, as the manifest names it
+        upstream: String,
+        /// Only print the address to open
+        #[arg(long)]
+        no_browser: bool,
+    },
     /// Issue, list and revoke bearer tokens
     #[command(subcommand)]
     Token(TokenCommand),

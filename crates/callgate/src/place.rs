@@ -59,7 +59,7 @@ impl Who {
             return Err(unknown("this agent has no task", task, suggestion(task, agent.task_names())));
         }
         let caller = Caller { agent: self.agent.clone(), user: self.user.clone(), task: self.task.clone() };
-        if bundle.tools_of(&caller).is_err() {
+        if bundle.view(&caller, None).is_err() {
             return Err(unknown("`require_user` is set for agent", &self.agent, "add --user".to_owned()));
         }
         Ok(caller)

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use callgate_ledger::Token;
 use callgate_ledger::record::{Door, Rejection};
+use callgate_mcp::wire::{Reply, RpcError};
 use callgate_policy::Caller;
 use jiff::Timestamp;
 
@@ -47,6 +48,12 @@ impl Identity {
 
     pub(super) fn token_id(&self) -> Option<Arc<str>> {
         self.token.as_ref().map(|(token, _)| Arc::clone(&token.id))
+    }
+}
+
+impl From<Rejected> for Reply {
+    fn from(rejected: Rejected) -> Self {
+        RpcError::new(RpcError::INTERNAL, rejected.to_string()).into()
     }
 }
 
@@ -94,8 +101,12 @@ impl Gate {
     }
 
     /// Looks a token up again if it was checked in another epoch than the one that a decision will be made in.
-    pub(super) fn confirm(&self, identity: &Identity, live: &Live, door: Door) -> Result<(), Rejected> {
-        let Some((token, _)) = identity.token.as_ref().filter(|(_, epoch)| *epoch != live.epoch) else { return Ok(()) };
+    pub(crate) fn confirm(&self, identity: &Identity, live: &Live, door: Door) -> Result<(), Rejected> {
+        let Some((token, _)) =
+            identity.token.as_ref().filter(|(token, epoch)| *epoch != live.epoch || token.expires <= Timestamp::now())
+        else {
+            return Ok(());
+        };
         let stored =
             self.ledger.store().token_by_id(&token.id).map_err(|error| Rejected::Unavailable(error.to_string()))?;
         self.check_token(&stored.ok_or(Rejected::Unknown)?, door)

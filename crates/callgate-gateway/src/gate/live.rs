@@ -1,71 +1,63 @@
 //! What a process keeps in memory for one epoch of the store: the active bundle, its upstreams, and known tokens.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use callgate_ledger::{Store, Token};
-use callgate_mcp::{Endpoint, Upstream};
-use callgate_policy::{Bundle, Caller, Tool};
+use callgate_ledger::Token;
+use callgate_mcp::{Endpoint, Hub, Upstream};
+use callgate_policy::Bundle;
+use callgate_policy::manifest::Relay;
 use parking_lot::RwLock;
-use tokio::sync::watch;
 
 use crate::Error;
 
 pub(crate) struct Live {
     pub epoch: i64,
     pub bundle: Arc<Bundle>,
+    /// Whether any upstream may send a client more than replies and progress.
+    pub talks_back: bool,
     upstreams: BTreeMap<String, Arc<Upstream>>,
     pub(super) tokens: RwLock<HashMap<Box<[u8]>, Arc<Token>>>,
 }
 
 impl Live {
-    pub fn first(bundle: Bundle, store: &Store, changed: &watch::Sender<()>) -> Result<Self, Error> {
-        Self { epoch: 0, bundle: bundle.into(), upstreams: BTreeMap::new(), tokens: RwLock::default() }
-            .successor(store, changed)
+    pub fn first(bundle: Bundle, hub: &Hub) -> Result<Self, Error> {
+        Self {
+            epoch: 0,
+            bundle: bundle.into(),
+            talks_back: false,
+            upstreams: BTreeMap::new(),
+            tokens: RwLock::default(),
+        }
+        .successor(hub)
     }
 
     /// Keeps the bundle and each connection that still fits. An upstream that is left behind ends with its last call.
-    pub fn successor(&self, store: &Store, changed: &watch::Sender<()>) -> Result<Self, Error> {
+    pub fn successor(&self, hub: &Hub) -> Result<Self, Error> {
         // The epoch is read first: whatever changes after it makes this view stale, never wrong.
-        let epoch = store.epoch()?;
-        let active = store.active()?.ok_or(Error::NoBundle)?;
+        let epoch = hub.store.epoch()?;
+        let active = hub.store.active()?.ok_or(Error::NoBundle)?;
         let mut bundle = Arc::clone(&self.bundle);
         if !active.is(&bundle) {
-            bundle = Bundle::restore(store.source(&active.digest)?, active.site)?.into();
+            bundle = Bundle::restore(hub.store.source(&active.digest)?, active.site)?.into();
             tracing::info!("deciding under policy {} from {}", bundle.version(), bundle.site().dir);
         }
         let connect = |(name, entry): (&str, _)| {
-            let endpoint = Endpoint::of(name, entry, &bundle.site().dir)?;
+            let endpoint = Endpoint::of(name, entry, bundle.site(), bundle.lock().servers.get(name))?;
             let kept = self.upstreams.get(name).filter(|upstream| *upstream.endpoint() == endpoint).cloned();
-            Some((name.to_owned(), kept.unwrap_or_else(|| Arc::new(Upstream::new(endpoint, changed.clone())))))
+            Some((name.to_owned(), kept.unwrap_or_else(|| Arc::new(Upstream::shared(endpoint, hub.clone())))))
         };
         let upstreams = bundle.upstreams().filter_map(connect).collect();
-        Ok(Self { epoch, bundle, upstreams, tokens: RwLock::default() })
+        let talks = |part: &Relay| matches!(part, Relay::Logging | Relay::Sampling | Relay::Elicitation | Relay::Roots);
+        let talks_back = bundle.upstreams().any(|(_, upstream)| upstream.relay.iter().any(talks));
+        Ok(Self { epoch, bundle, talks_back, upstreams, tokens: RwLock::default() })
     }
 
-    pub fn upstream(&self, tool: &Tool) -> Option<&Upstream> {
-        self.upstreams.get(&tool.upstream).map(Arc::as_ref)
+    pub fn upstream(&self, name: &str) -> Option<&Arc<Upstream>> {
+        self.upstreams.get(name)
     }
 
-    pub fn upstreams(&self) -> impl Iterator<Item = &Upstream> {
-        self.upstreams.values().map(Arc::as_ref)
-    }
-
-    pub fn upstreams_of(&self, caller: &Caller) -> Vec<&Upstream> {
-        let names: BTreeSet<_> =
-            self.bundle.tools_of(caller).into_iter().flatten().map(|tool| &tool.upstream).collect();
-        names.into_iter().filter_map(|name| self.upstreams.get(name)).map(Arc::as_ref).collect()
-    }
-
-    pub fn usable_tools(&self, caller: &Caller) -> Vec<&Tool> {
-        let held = |tool: &Tool| self.upstream(tool).is_some_and(|upstream| upstream.holds(&self.bundle, tool));
-        self.bundle.tools_of(caller).into_iter().flatten().filter(|tool| tool.is_usable() && !held(tool)).collect()
-    }
-
-    pub async fn close(&self) {
-        self.upstreams().for_each(Upstream::stop);
-        for upstream in self.upstreams() {
-            upstream.stopped().await;
-        }
+    pub fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
+        self.upstreams.values()
     }
 }

@@ -1,110 +1,216 @@
 //! The one path from any front door to a tool: prepare, inspect, decide and record, dispatch.
 
 mod auth;
+mod crowd;
+mod lanes;
 mod live;
+mod reload;
 mod reply;
+mod rounds;
+mod run;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use callgate_ledger::record::{Door, Rejection};
 use callgate_ledger::{Answer, Decided, Ledger, Store, Submission};
-use callgate_mcp::Listener;
-use callgate_policy::{Bundle, Call, Caller, Decision, Facts, Findings, Reason, Refusal, Tool, inspect};
+use callgate_mcp::{Hub, Notice, Origin, Upstream};
+use callgate_policy::{Bundle, Call, Caller, Decision, Facts, Findings, Reason, Refusal, Tool, View, inspect};
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
 pub use self::auth::{Identity, Rejected};
+pub(crate) use self::lanes::Seat;
 pub(crate) use self::live::Live;
+pub use self::reload::activate;
 pub use self::reply::{Judged, Ran};
+pub(crate) use self::rounds::InputRequired;
+pub(crate) use self::run::Admitted;
+use self::run::Route;
+use crate::mcp::OpenRounds;
 use crate::{Error, resolve};
 
-/// How long a list of tools waits for a slow upstream before it shows that upstream's tools as pinned.
-const LIST_PATIENCE: Duration = Duration::from_secs(3);
+/// How long a list waits for a slow upstream before it goes on without.
+pub(crate) const LIST_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Gate {
     ledger: Ledger,
     live: RwLock<Arc<Live>>,
-    /// Told whenever some caller's list of tools may have changed.
-    changed: watch::Sender<()>,
+    hub: Hub,
+    lanes: Arc<lanes::Lanes>,
+    crowd: Arc<crowd::Crowd>,
     failures: Mutex<auth::Failures>,
+    pub(crate) open_rounds: OpenRounds,
+    /// Becomes true at shutdown, so that requests which would never end do.
+    pub(crate) draining: watch::Sender<bool>,
+}
+
+/// How a request came.
+#[derive(Clone, Copy)]
+pub struct Via<'a> {
+    pub(crate) door: Door,
+    pub(crate) origin: Origin<'a>,
+    pub(crate) seat: Option<&'a Seat>,
+    /// A later round of a request that has been charged.
+    pub(crate) continued: bool,
+    /// Only to look: no lane is opened or kept open for it.
+    pub(crate) glancing: bool,
+}
+
+impl From<Door> for Via<'_> {
+    fn from(door: Door) -> Self {
+        Self { door, origin: Origin::default(), seat: None, continued: false, glancing: false }
+    }
 }
 
 impl Gate {
     /// Validates the bundle, records it as the active one, and starts the log's writer.
     pub fn open(bundle: Bundle, store: Store, operator: &str) -> Result<Arc<Self>, Error> {
         activate(&bundle, &store, operator)?;
-        let changed = watch::Sender::default();
-        let live = Live::first(bundle, &store, &changed)?;
+        let ledger = Ledger::start(store)?;
+        let hub = Hub {
+            store: Arc::clone(ledger.store()),
+            changed: watch::Sender::default(),
+            notices: broadcast::Sender::new(256),
+        };
         let gate = Arc::new(Self {
-            ledger: Ledger::start(store)?,
-            live: RwLock::new(Arc::new(live)),
-            changed,
+            live: RwLock::new(Arc::new(Live::first(bundle, &hub)?)),
+            ledger,
+            hub,
+            lanes: Arc::default(),
+            crowd: Arc::default(),
             failures: Mutex::default(),
+            open_rounds: OpenRounds::default(),
+            draining: watch::Sender::new(false),
         });
-        tokio::spawn(Self::keep_current(Arc::downgrade(&gate)));
+        tokio::spawn(Self::keep_house(Arc::downgrade(&gate)));
         Ok(gate)
     }
 
-    /// Judges a call, records the decision and, if it is allowed and the door runs tools, runs it.
-    pub async fn call(
-        &self,
-        identity: &Identity,
-        door: Door,
-        call: Call,
-        listener: Option<&Listener>,
-    ) -> Result<Judged, Rejected> {
+    /// Judges one request and records the decision. Only what this returns can run it.
+    pub(crate) async fn admit(&self, identity: &Identity, call: Call, via: Via<'_>) -> Result<Admitted, Rejected> {
         let mut live = self.live();
+        let place = self.crowd.enter(&identity.caller, &live.bundle);
         let (bundle, token) = (Arc::clone(&live.bundle), identity.token_id());
-        let (facts, findings) = (Facts::default(), Findings::default());
-        let mut submission = Box::new(Submission { bundle, epoch: live.epoch, door, token, call, facts, findings });
+        let facts = Facts { crowded: place.is_none(), continued: via.continued, ..Facts::default() };
+        let mut submission = Box::new(Submission {
+            bundle,
+            epoch: live.epoch,
+            door: via.door,
+            token,
+            call,
+            facts,
+            findings: Findings::default(),
+        });
         loop {
-            self.confirm(identity, &live, door)?;
-            let upstream = live.prepare(&mut submission).await;
+            self.confirm(identity, &live, via.door)?;
+            let route = self.prepare(&live, &mut submission, via).await;
             let policy = Arc::clone(live.bundle.version());
-            match self.ledger.decide(submission).await {
+            let cause = match self.ledger.decide(submission).await {
                 Answer::Decided(decided) => {
                     let Decided { decision, record, permit } = *decided;
-                    let ran = match permit {
-                        Some(permit) => Some(reply::run(upstream, permit, listener).await),
-                        None => None,
-                    };
-                    return Ok(Judged { decision, record: Some(record), policy, ran });
+                    return Ok(Admitted::new(
+                        Judged { decision, record: Some(record), policy, ran: None },
+                        permit,
+                        route,
+                        place,
+                    ));
                 }
-                Answer::Unavailable(cause) => return Ok(unrecorded(&cause, policy)),
+                Answer::Unavailable(cause) => cause,
                 Answer::Stale(stale) => match self.refresh() {
-                    Ok(fresh) => (live, submission) = (fresh, stale),
-                    Err(error) => return Ok(unrecorded(&error.to_string(), policy)),
+                    Ok(fresh) => {
+                        (live, submission) = (fresh, stale);
+                        continue;
+                    }
+                    Err(error) => error.to_string(),
                 },
-            }
+            };
+            let message = format!(
+                "This call was not run, because it could not be recorded: {cause}. Try again later, or tell the user."
+            );
+            let decision = Decision::refused(Refusal::new(Reason::RecordUnavailable, message));
+            return Ok(Admitted::new(Judged { decision, record: None, policy, ran: None }, None, route, None));
         }
     }
 
-    /// Calls `show` with the tools that a caller can use now.
-    pub(crate) async fn tools<T>(
-        &self,
-        identity: &Identity,
-        door: Door,
-        show: impl FnOnce(&Bundle, Vec<&Tool>) -> T,
-    ) -> Result<T, Rejected> {
-        let live = self.current(identity, door)?;
+    /// Gathers the facts and inspects the call under this bundle. Returns where an allowed call would go.
+    async fn prepare(&self, live: &Live, submission: &mut Submission, via: Via<'_>) -> Route {
+        let bundle = &live.bundle;
+        (submission.bundle, submission.epoch) = (Arc::clone(bundle), live.epoch);
+        let tool = bundle.granted_tool(&submission.call);
+        let upstream = tool.and_then(|tool| self.upstream(live, tool, via));
+        let examine = |submission: &mut Submission| {
+            let Submission { call, facts, findings, .. } = submission;
+            facts.definition_changed =
+                tool.zip(upstream.as_ref()).is_some_and(|(tool, upstream)| upstream.holds(bundle, tool));
+            facts.paths = tool.map(|tool| resolve::paths_of(bundle, tool, call)).unwrap_or_default();
+            *findings = inspect(bundle, call, facts);
+            !facts.crowded && findings.scope.is_none() && (findings.schema.is_none() || facts.definition_changed)
+        };
+        let may_run = examine(submission) && via.door != Door::Decisions;
+        let Some((tool, upstream)) = tool.zip(upstream.as_ref()) else { return Route::Nowhere };
+        if may_run && !upstream.is_settled() {
+            if !matches!(Box::pin(timeout(tool.timeout, upstream.settle())).await, Ok(Ok(()))) {
+                return Route::Down(tool.upstream.clone());
+            }
+            // The tool's present definition is known only now, and the paths may have changed meanwhile.
+            examine(submission);
+        }
+        Route::To(Arc::clone(upstream))
+    }
+
+    /// The connection over which this client reaches a tool.
+    pub(crate) fn upstream(&self, live: &Live, tool: &Tool, via: Via<'_>) -> Option<Arc<Upstream>> {
+        let shared = live.upstream(&tool.upstream)?;
+        let private = via.seat.zip(via.origin.capabilities).and_then(|(seat, capabilities)| {
+            seat.lane(shared.endpoint(), capabilities, (!via.glancing).then_some(&self.hub))
+        });
+        Some(private.unwrap_or_else(|| Arc::clone(shared)))
+    }
+
+    /// Waits a moment for the upstreams behind a caller's tools to say what they offer now.
+    pub(crate) async fn survey(&self, live: &Live, view: View<'_>, via: Via<'_>) {
         let deadline = Instant::now() + LIST_PATIENCE;
-        let upstreams = live.upstreams_of(&identity.caller);
-        upstreams.iter().for_each(|upstream| upstream.refresh());
-        for upstream in upstreams {
+        let upstreams = self.upstreams_in(live, view, via);
+        upstreams.values().for_each(|upstream| upstream.refresh());
+        for upstream in upstreams.values() {
             drop(timeout_at(deadline, upstream.settle()).await);
         }
-        Ok(show(&live.bundle, live.usable_tools(&identity.caller)))
     }
 
-    /// Starts the upstreams that a caller, or with none any agent, can reach, so that the first call need not.
-    pub fn warm(&self, caller: Option<&Caller>) {
+    /// The tools that a caller can use now.
+    pub(crate) fn usable_tools<'a>(&self, live: &'a Live, view: View<'a>, via: Via<'_>) -> Vec<&'a Tool> {
+        let upstreams = self.upstreams_in(live, view, via);
+        let held = |tool: &Tool| {
+            upstreams.get(tool.upstream.as_str()).is_some_and(|upstream| upstream.holds(&live.bundle, tool))
+        };
+        view.granted(callgate_policy::Method::CallTool).filter(|tool| tool.is_usable() && !held(tool)).collect()
+    }
+
+    fn upstreams_in<'a>(
+        &self,
+        live: &Live,
+        view: View<'a>,
+        via: Via<'_>,
+    ) -> std::collections::BTreeMap<&'a str, Arc<Upstream>> {
+        let one_tool_each: std::collections::BTreeMap<_, _> =
+            view.everything().map(|tool| (tool.upstream.as_str(), tool)).collect();
+        one_tool_each.into_iter().filter_map(|(name, tool)| Some((name, self.upstream(live, tool, via)?))).collect()
+    }
+
+    /// Starts every upstream, so that the first call need not.
+    pub fn warm(&self) {
+        self.live().upstreams().for_each(|upstream| upstream.start());
+    }
+
+    pub(crate) fn warm_for(&self, caller: &Caller, only: Option<&str>, via: Via<'_>) {
         let live = self.live();
-        match caller {
-            Some(caller) => live.upstreams_of(caller).iter().for_each(|upstream| upstream.start()),
-            None => live.upstreams().for_each(|upstream| upstream.start()),
-        }
+        live.bundle
+            .view(caller, only)
+            .iter()
+            .flat_map(|view| self.upstreams_in(&live, *view, via).into_values())
+            .for_each(|upstream| upstream.start());
     }
 
     /// Records a request from a known caller that could not be taken as a call.
@@ -120,91 +226,31 @@ impl Gate {
 
     /// Ends every upstream and writes the last outcomes.
     pub async fn close(&self) {
-        self.live().close().await;
+        self.open_rounds.clear();
+        let upstreams: Vec<_> = self.live().upstreams().cloned().chain(self.lanes.drain()).collect();
+        // Lets calls that were just dropped send their cancellations first.
+        tokio::time::sleep(Duration::from_millis(2)).await;
+        upstreams.iter().for_each(|upstream| upstream.stop());
+        for upstream in upstreams {
+            upstream.stopped().await;
+        }
         self.record_failures(true);
         self.ledger.close();
     }
 
-    pub(crate) fn changes(&self) -> watch::Receiver<()> {
-        self.changed.subscribe()
+    pub(crate) fn changes(&self) -> (watch::Receiver<()>, broadcast::Receiver<Arc<Notice>>) {
+        (self.hub.changed.subscribe(), self.hub.notices.subscribe())
     }
 
-    pub(crate) fn live(&self) -> Arc<Live> {
-        Arc::clone(&self.live.read())
-    }
-
-    /// For requests that make no decision, and so would not find out by themselves that they are out of date.
-    pub(crate) fn current(&self, identity: &Identity, door: Door) -> Result<Arc<Live>, Rejected> {
-        let live = self.refresh().map_err(|error| Rejected::Unavailable(error.to_string()))?;
-        self.confirm(identity, &live, door).map(|()| live)
-    }
-
-    /// Takes in what other processes have changed.
-    fn refresh(&self) -> Result<Arc<Live>, Error> {
-        let store = self.ledger.store();
-        let live = self.live();
-        if store.epoch()? == live.epoch {
-            return Ok(live);
-        }
-        let mut live = self.live.write();
-        *live = Arc::new(live.successor(store, &self.changed)?);
-        self.changed.send_replace(());
-        Ok(Arc::clone(&live))
-    }
-
-    async fn keep_current(gate: std::sync::Weak<Self>) {
+    async fn keep_house(gate: std::sync::Weak<Self>) {
         loop {
             tokio::time::sleep(Duration::from_millis(500)).await;
             let Some(gate) = gate.upgrade() else { return };
             // A failure here is met again, and reported, by the next call.
             drop(gate.refresh());
             gate.record_failures(false);
+            gate.open_rounds.sweep();
+            gate.lanes.sweep(&gate.live());
         }
-    }
-}
-
-impl Live {
-    /// Gathers the facts and inspects the call under this bundle. Returns where an allowed call would go.
-    async fn prepare(&self, submission: &mut Submission) -> reply::Route<'_> {
-        let (bundle, mut facts) = (&self.bundle, Facts::default());
-        let mut route = reply::Route::Nowhere;
-        if let Some(tool) = bundle.granted_tool(&submission.call) {
-            if let Some(upstream) = self.upstream(tool).filter(|_| submission.door != Door::Decisions) {
-                route = match upstream.is_settled()
-                    || matches!(timeout(tool.timeout, upstream.settle()).await, Ok(Ok(())))
-                {
-                    true => reply::Route::To(upstream),
-                    false => reply::Route::Down(&tool.upstream),
-                };
-            }
-            facts.definition_changed = self.upstream(tool).is_some_and(|upstream| upstream.holds(bundle, tool));
-            // After any wait, so that the paths are as fresh as they can be.
-            resolve::paths_of(bundle, tool, &submission.call, &mut facts);
-        }
-        submission.findings = inspect(bundle, &submission.call, &facts);
-        (submission.bundle, submission.epoch, submission.facts) = (Arc::clone(bundle), self.epoch, facts);
-        route
-    }
-}
-
-/// A bundle that this evaluator has already validated and recorded is not validated again.
-fn activate(bundle: &Bundle, store: &Store, operator: &str) -> Result<bool, Error> {
-    if store.active()?.is_some_and(|active| active.is(bundle) && active.evaluator == callgate_policy::EVALUATOR) {
-        return Ok(false);
-    }
-    for warning in bundle.validate()? {
-        tracing::warn!("{}:{}: {}", warning.file, warning.line, warning.message);
-    }
-    Ok(store.activate(bundle, operator)?)
-}
-
-fn unrecorded(cause: &str, policy: Arc<str>) -> Judged {
-    let message =
-        format!("This call was not run, because it could not be recorded: {cause}. Try again later, or tell the user.");
-    Judged {
-        decision: Decision::refused(Refusal::new(Reason::RecordUnavailable, message)),
-        record: None,
-        policy,
-        ran: None,
     }
 }

@@ -1,17 +1,22 @@
-//! Runs a permitted call, and words what became of it for the caller.
+//! The gate's answer to one call, in the words and the era of whoever asked.
 
 use std::sync::Arc;
 
-use callgate_ledger::Permit;
+use bytes::Bytes;
 use callgate_ledger::record::{RecordId, Status};
-use callgate_mcp::wire::Reply;
-use callgate_mcp::{Failure, Listener, Upstream};
-use callgate_policy::text::quoted;
-use callgate_policy::{Decision, Reason};
+use callgate_mcp::wire::{Kind, Members, Object, Reply, RpcError, meta, object};
+use callgate_policy::{Decision, Method, Reason};
 use serde::Serialize;
 use serde_json::json;
 
-/// The gate's answer to one call.
+use super::InputRequired;
+
+const DECISION: &str = "dev.callgate/decision";
+
+/// Errors that 2026-07-28 no longer has.
+const RESOURCE_NOT_FOUND: i64 = -32002;
+const URL_ELICITATION_REQUIRED: i64 = -32042;
+
 pub struct Judged {
     pub decision: Decision,
     /// Absent only where the log could not be written.
@@ -24,74 +29,7 @@ pub struct Judged {
 pub struct Ran {
     pub status: Status,
     /// The upstream's reply, or what the caller is told in its place.
-    pub reply: Result<Reply, String>,
-}
-
-pub(super) enum Route<'a> {
-    To(&'a Upstream),
-    Down(&'a str),
-    Nowhere,
-}
-
-pub(super) async fn run(route: Route<'_>, permit: Permit, listener: Option<&Listener>) -> Ran {
-    let not_run = |what: &str| format!("This call was allowed but did not run: {what}.");
-    let unknown = |what: &str| format!("Outcome unknown: {what}. The call may have run; check before you repeat it.");
-    let (receipt, status, cause, message) = match route {
-        Route::Nowhere => (
-            permit.spend().2,
-            Status::NotRun,
-            "in-process",
-            not_run("this tool runs in your own process. Ask /v1/decisions instead"),
-        ),
-        Route::Down(name) => (
-            permit.spend().2,
-            Status::NotRun,
-            "unavailable",
-            not_run(&format!("upstream {} is unavailable. Try again later", quoted(name))),
-        ),
-        Route::To(upstream) => {
-            let (result, receipt) = upstream.dispatch(permit, listener).await;
-            let failure = match result {
-                Ok(reply) => {
-                    let status = if reply.is_failure() { Status::Error } else { Status::Ok };
-                    receipt.answered(status, reply.bytes());
-                    return Ran { status, reply: Ok(reply) };
-                }
-                Err(failure) => failure,
-            };
-            // The details may quote the server's own output, so they are for the operator.
-            let name = quoted(upstream.name());
-            tracing::warn!("a call to upstream {name} failed: {failure}");
-            match failure {
-                Failure::NotSent(_) | Failure::Expired => (
-                    receipt,
-                    Status::NotRun,
-                    "unavailable",
-                    not_run(&format!("upstream {name} is unavailable. Try again later")),
-                ),
-                Failure::Refused(_) => (
-                    receipt,
-                    Status::NotRun,
-                    "turned-away",
-                    not_run(&format!("upstream {name} turned the request away. Tell the user")),
-                ),
-                Failure::Lost(_) => {
-                    (receipt, Status::Unknown, "lost", unknown(&format!("upstream {name} failed before it answered")))
-                }
-                Failure::TimedOut(_) => {
-                    (receipt, Status::Unknown, "deadline", unknown(&format!("upstream {name} gave {failure}")))
-                }
-                Failure::TooLarge => (
-                    receipt,
-                    Status::Withheld,
-                    "too-large",
-                    format!("The call ran, result withheld: {failure}. Ask for less."),
-                ),
-            }
-        }
-    };
-    receipt.unanswered(status, cause);
-    Ran { status, reply: Err(message) }
+    pub reply: Result<(Reply, Kind), String>,
 }
 
 /// The fields that the JSON API answers with, and that MCP carries under `_meta`.
@@ -124,19 +62,87 @@ impl Judged {
         }
     }
 
-    /// The upstream's own reply, or else an ordinary tool result that says why there is none.
-    pub(crate) fn tool_reply(&self) -> Reply {
+    pub(crate) fn succeeded(&self) -> bool {
+        self.ran.as_ref().is_some_and(|ran| ran.status == Status::Ok)
+    }
+
+    pub(crate) fn input_required(&self) -> Option<InputRequired> {
+        match &self.ran {
+            Some(Ran { reply: Ok((reply, Kind::InputRequired)), .. }) => InputRequired::parse(reply),
+            _ => None,
+        }
+    }
+
+    /// The upstream's own reply, or else one that says why there is none, for a client of either era.
+    pub(crate) fn reply(&self, method: Method, modern: bool) -> Reply {
         let text = match (&self.ran, &self.decision.refusal) {
-            (Some(Ran { reply: Ok(reply), .. }), _) => return reply.clone(),
+            (Some(Ran { reply: Ok((reply, kind)), .. }), _) => {
+                return if modern { for_modern(reply, *kind, method) } else { for_older(reply, *kind) };
+            }
             (Some(Ran { reply: Err(message), .. }), _) => message.clone(),
             (None, Some(refusal)) => format!("Refused by callgate ({}): {}", refusal.reason, refusal.message),
             (None, None) => "This call was allowed and not run.".to_owned(),
         };
         let record = self.record.as_ref().map(|record| format!(", record {record}")).unwrap_or_default();
-        let text = format!("{text} [policy {}{record}]", self.policy);
+        let (text, summary) = (format!("{text} [policy {}{record}]", self.policy), json!({ DECISION: self.summary() }));
+        if method != Method::CallTool {
+            // Only a tool's result can say that it failed.
+            let code =
+                if self.ran.is_none() && self.record.is_some() { RpcError::INVALID_PARAMS } else { RpcError::INTERNAL };
+            return RpcError::new(code, text).with_data(summary).into();
+        }
         // Some clients check `structuredContent` against the tool's output schema even in an error, so it stays out.
-        Reply::result(
-            &json!({ "content": [{ "type": "text", "text": text }], "isError": true, "_meta": { "dev.callgate/decision": self.summary() } }),
-        )
+        let mut result =
+            object(json!({ "content": [{ "type": "text", "text": text }], "isError": true, "_meta": summary }));
+        result.extend(modern.then(|| ("resultType".to_owned(), "complete".into())));
+        Reply::result(&result)
+    }
+}
+
+fn for_modern(reply: &Reply, kind: Kind, method: Method) -> Reply {
+    let with_code = |code: i64| reply.edit(|members| members.set("code", &code));
+    match kind {
+        Kind::Error if reply.error_code() == Some(RESOURCE_NOT_FOUND) => with_code(RpcError::INVALID_PARAMS),
+        Kind::Error if reply.error_code() == Some(URL_ELICITATION_REQUIRED) => with_code(RpcError::INTERNAL),
+        Kind::Complete { .. } if method == Method::ReadResource => reply.edit(|members| {
+            members.set("resultType", &"complete");
+            members.set("ttlMs", &members.get("ttlMs").unwrap_or_else(|| 0.into()));
+            // Whatever the server says, the next caller may not be allowed to read it.
+            members.set("cacheScope", &"private");
+        }),
+        Kind::Complete { labelled: false, .. } => {
+            let rest = reply.bytes().get(1..).unwrap_or_default().trim_ascii_start();
+            let comma: &[u8] = if rest.starts_with(b"}") { b"" } else { b"," };
+            Reply::Result(Bytes::from([br#"{"resultType":"complete""#, comma, rest].concat()))
+        }
+        _ => reply.clone(),
+    }
+}
+
+fn for_older(reply: &Reply, kind: Kind) -> Reply {
+    if !matches!(kind, Kind::Complete { labelled: true, .. }) {
+        return reply.clone();
+    }
+    reply.edit(|members| {
+        ["resultType", "ttlMs", "cacheScope"].into_iter().for_each(|key| members.remove(key));
+        drop_server_info(members);
+        // These revisions allow only an object here.
+        if let Some(value) = members
+            .raw("structuredContent")
+            .filter(|raw| !raw.starts_with('{'))
+            .and_then(|_| members.get("structuredContent"))
+        {
+            members.set("structuredContent", &json!({ "result": value }));
+        }
+    })
+}
+
+fn drop_server_info(members: &mut Members<'_>) {
+    let mut holder = Object::from_iter(members.get("_meta").map(|meta| ("_meta".to_owned(), meta)));
+    if meta::take(&mut holder, meta::SERVER).is_some() {
+        match holder.get("_meta") {
+            Some(rest) => members.set("_meta", rest),
+            None => members.remove("_meta"),
+        }
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use callgate_ledger::record::Door;
 use callgate_mcp::wire::{Object, Reply};
 use callgate_policy::text::{quoted, suggestion};
-use callgate_policy::{Call, Claims, Tool, ToolRef, json};
+use callgate_policy::{Call, Claims, Method, Tool, ToolRef, json};
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -17,19 +17,18 @@ use crate::{Identity, Judged, Rejected};
 impl Server {
     pub(super) async fn call(&self, identity: Identity, door: Door, request: Request) -> Result<Response, Rejected> {
         let malformed = |message| Unread { status: StatusCode::BAD_REQUEST, cause: "malformed", message };
-        let call = match body::read(request).await.and_then(|body| parse(&identity, &body).map_err(malformed)) {
-            Ok(call) => call,
-            Err(Unread { status, cause, message }) => {
-                self.gate.reject(&identity, door, cause, &message).await;
-                return Ok(problem(status, cause, &message));
-            }
-        };
-        let (gate, drain) = (Arc::clone(&self.gate), self.stopping.subscribe());
-        let work = async move {
-            let _drain = drain;
-            gate.call(&identity, door, call, None).await
-        };
-        Ok(json_response(StatusCode::OK, render(&Detached::new(work).await?)))
+        let (head, body) = request.into_parts();
+        let call =
+            match body::read(&head.headers, body).await.and_then(|body| parse(&identity, &body).map_err(malformed)) {
+                Ok(call) => call,
+                Err(Unread { status, cause, message }) => {
+                    self.gate.reject(&identity, door, cause, &message).await;
+                    return Ok(problem(status, cause, &message));
+                }
+            };
+        let gate = Arc::clone(&self.gate);
+        let work = async move { gate.call(&identity, call, door.into()).await };
+        Ok(json_response(StatusCode::OK, render(&Detached::new(work, self.busy(), true).await?)))
     }
 
     pub(super) async fn list_tools(&self, identity: &Identity) -> Result<Response, Rejected> {
@@ -43,10 +42,15 @@ impl Server {
                 .for_each(|members| members.extend(extra.clone().map(|(key, value)| (key.to_owned(), value))));
             definition
         };
-        let list = self.gate.tools(identity, Door::Api, |bundle, tools| {
-            json!({ "policy_version": bundle.version(), "tools": tools.into_iter().map(describe).collect::<Vec<_>>() })
-        });
-        Ok(json_response(StatusCode::OK, list.await?.to_string().into()))
+        let (live, mut tools) = (self.gate.current(identity, Door::Api)?, Vec::new());
+        if let Ok(view) = live.bundle.view(&identity.caller, None) {
+            self.gate.survey(&live, view, Door::Api.into()).await;
+            tools = self.gate.usable_tools(&live, view, Door::Api.into()).into_iter().map(describe).collect();
+        }
+        Ok(json_response(
+            StatusCode::OK,
+            json!({ "policy_version": live.bundle.version(), "tools": tools }).to_string().into(),
+        ))
     }
 }
 
@@ -109,7 +113,7 @@ fn render(judged: &Judged) -> Bytes {
         return summary.bytes().clone();
     }
     let open = summary.bytes().strip_suffix(b"}").unwrap_or_default();
-    match judged.tool_reply() {
+    match judged.reply(Method::CallTool, false) {
         Reply::Result(result) => [open, br#","result":"#, &result, b"}"].concat().into(),
         error @ Reply::Error(_) => {
             let result = Reply::result(

@@ -8,14 +8,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use callgate_policy::json::MAX_MESSAGE_BYTES;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, EXPECT};
-use http::{HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::{BodyExt, Either, Full, LengthLimitError, Limited};
-use hyper::body::{Body, Frame};
+use hyper::body::{Body, Frame, Incoming};
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, Sleep, sleep, timeout};
-
-use super::Request;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -28,12 +26,13 @@ pub(super) struct Unread {
     pub message: String,
 }
 
-pub(super) async fn read(mut request: Request) -> Result<Bytes, Unread> {
+pub(super) async fn read(headers: &HeaderMap, mut body: Incoming) -> Result<Bytes, Unread> {
     let unread = |status, cause, message| Err(Unread { status, cause, message });
-    if request.body().size_hint().lower() <= MAX_MESSAGE_BYTES as u64 {
-        match timeout(BODY_TIMEOUT, Limited::new(request.body_mut(), MAX_MESSAGE_BYTES).collect()).await {
+    let mut invited = !headers.contains_key(EXPECT);
+    if body.size_hint().lower() <= MAX_MESSAGE_BYTES as u64 {
+        match timeout(BODY_TIMEOUT, Limited::new(&mut body, MAX_MESSAGE_BYTES).collect()).await {
             Ok(Ok(body)) => return Ok(body.to_bytes()),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => drop(request.headers_mut().remove(EXPECT)),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => invited = true,
             Ok(Err(error)) => {
                 return unread(StatusCode::BAD_REQUEST, "malformed", format!("the body cannot be read: {error}"));
             }
@@ -46,7 +45,9 @@ pub(super) async fn read(mut request: Request) -> Result<Bytes, Unread> {
             }
         }
     }
-    Box::pin(skip(request)).await;
+    if invited {
+        Box::pin(skip(body)).await;
+    }
     unread(
         StatusCode::PAYLOAD_TOO_LARGE,
         "too-large",
@@ -55,13 +56,9 @@ pub(super) async fn read(mut request: Request) -> Result<Bytes, Unread> {
 }
 
 /// Many clients read no response until they have sent their whole body, and would see only a broken pipe.
-pub(super) async fn skip(mut request: Request) {
-    if !request.headers().contains_key(EXPECT) {
-        let discard = async {
-            while let Ok(Some(Ok(_))) = timeout(Duration::from_millis(200), request.body_mut().frame()).await {}
-        };
-        drop(timeout(Duration::from_secs(2), discard).await);
-    }
+pub(super) async fn skip(mut body: Incoming) {
+    let discard = async { while let Ok(Some(Ok(_))) = timeout(Duration::from_millis(200), body.frame()).await {} };
+    drop(timeout(Duration::from_secs(2), discard).await);
 }
 
 pub(super) fn empty(status: StatusCode) -> Response {
@@ -81,9 +78,9 @@ pub(super) fn problem(status: StatusCode, code: &str, message: &str) -> Response
 }
 
 /// A response of server-sent events that ends when `messages` does.
-pub(super) fn event_stream(messages: mpsc::Receiver<Bytes>) -> Response {
+pub(super) fn event_stream(first: Option<Bytes>, messages: mpsc::Receiver<Bytes>) -> Response {
     let mut response =
-        Response::new(Either::Right(EventStream { messages, keep_alive: Box::pin(sleep(Duration::ZERO)) }));
+        Response::new(Either::Right(EventStream { first, messages, keep_alive: Box::pin(sleep(Duration::ZERO)) }));
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
@@ -92,6 +89,7 @@ pub(super) fn event_stream(messages: mpsc::Receiver<Bytes>) -> Response {
 }
 
 pub(super) struct EventStream {
+    first: Option<Bytes>,
     messages: mpsc::Receiver<Bytes>,
     keep_alive: Pin<Box<Sleep>>,
 }
@@ -104,7 +102,11 @@ impl Body for EventStream {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let data = match self.messages.poll_recv(context) {
+        let data = match self
+            .first
+            .take()
+            .map_or_else(|| self.messages.poll_recv(context), |first| Poll::Ready(Some(first)))
+        {
             Poll::Ready(Some(message)) => [b"event: message\ndata: ", &*message, b"\n\n"].concat().into(),
             Poll::Ready(None) => return Poll::Ready(None),
             Poll::Pending => {
@@ -116,12 +118,20 @@ impl Body for EventStream {
     }
 }
 
-/// Work that goes on by itself if the client hangs up, which is no cancellation.
-pub(super) struct Detached<T: Send + 'static>(Option<Pin<Box<dyn Future<Output = T> + Send>>>);
+/// A request's work, which shutdown waits for. It can go on by itself if the client hangs up.
+pub(super) struct Detached<T: Send + 'static> {
+    work: Option<Pin<Box<dyn Future<Output = T> + Send>>>,
+    busy: Option<watch::Receiver<()>>,
+    outlives_client: bool,
+}
 
 impl<T: Send + 'static> Detached<T> {
-    pub fn new(work: impl Future<Output = T> + Send + 'static) -> Self {
-        Self(Some(Box::pin(work)))
+    pub fn new(
+        work: impl Future<Output = T> + Send + 'static,
+        busy: watch::Receiver<()>,
+        outlives_client: bool,
+    ) -> Self {
+        Self { work: Some(Box::pin(work)), busy: Some(busy), outlives_client }
     }
 }
 
@@ -129,19 +139,19 @@ impl<T: Send + 'static> Future for Detached<T> {
     type Output = T;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
-        let Some(work) = &mut self.0 else { return Poll::Pending };
+        let Some(work) = &mut self.work else { return Poll::Pending };
         let done = std::task::ready!(work.as_mut().poll(context));
-        self.0 = None;
+        self.work = None;
         Poll::Ready(done)
     }
 }
 
 impl<T: Send + 'static> Drop for Detached<T> {
     fn drop(&mut self) {
-        if let (Some(work), false, Ok(runtime)) =
-            (self.0.take(), std::thread::panicking(), tokio::runtime::Handle::try_current())
+        if let Some(work) = self.work.take().filter(|_| self.outlives_client && !std::thread::panicking())
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(work);
+            runtime.spawn(Self { work: Some(work), busy: self.busy.take(), outlives_client: false });
         }
     }
 }

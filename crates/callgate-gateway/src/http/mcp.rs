@@ -1,34 +1,49 @@
-//! MCP's Streamable HTTP transport.
+//! MCP's Streamable HTTP transport, with sessions before 2026-07-28 and without since.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use callgate_ledger::record::Door;
-use callgate_mcp::wire::{Malformed, Message, Reply, Revision, RpcError};
-use http::{HeaderName, Method, StatusCode};
+use callgate_mcp::wire::meta::SESSION_HEADER;
+use callgate_mcp::wire::{Malformed, Message, Object, Reply, RpcError};
+use http::{HeaderMap, Method, StatusCode};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::body::{self, Detached, Response, Unread, empty, event_stream, json_response};
 use super::sessions::Session;
-use super::{Request, Server};
-use crate::mcp::{self, ListWatch};
+use super::{Request, Server, headers};
+use crate::mcp::{self, Client, Sender};
 use crate::{Identity, Rejected};
 
-const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
-const REVISION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+/// How many messages may wait for a client that reads its stream slowly.
+const STREAM_QUEUE: usize = 16;
 
 impl Server {
     pub(super) async fn mcp(&self, identity: Identity, request: Request) -> Result<Response, Rejected> {
-        let id = request.headers().get(SESSION);
-        let session = match id.map(|id| self.sessions.get(id, &identity.caller)) {
+        let (head, body) = request.into_parts();
+        let only = head
+            .uri
+            .path()
+            .strip_prefix("/mcp/")
+            .map(|name| name.trim_end_matches('/'))
+            .filter(|name| !name.is_empty());
+        if only.is_some_and(|name| self.gate.live().upstream(name).is_none()) {
+            return Ok(failure(StatusCode::NOT_FOUND, "there is no such upstream"));
+        }
+        let id = head.headers.get(SESSION_HEADER).filter(|_| !headers::says_modern(&head.headers));
+        let session = match id.map(|id| self.sessions.get(id, &identity.caller, only)) {
             Some(None) => return Ok(failure(StatusCode::NOT_FOUND, "the session is unknown; initialize again")),
             session => session.flatten(),
         };
-        match (request.method(), id.zip(session.as_ref())) {
-            (&Method::POST, _) => self.post(identity, session, request).await,
+        let client = session
+            .as_ref()
+            .map_or_else(|| Client::new(only.map(str::to_owned), None), |session| Arc::clone(&session.client));
+        let from = Sender { gate: Arc::clone(&self.gate), identity, door: Door::McpHttp, client };
+        match (&head.method, id.zip(session.as_ref())) {
+            (&Method::POST, _) => self.post(from, &head.headers, body::read(&head.headers, body).await).await,
             (&Method::GET, Some((_, session))) => {
-                self.gate.current(&identity, Door::McpHttp).map(|_| self.notices(identity, session))
+                self.gate.current(&from.identity, Door::McpHttp).map(|_| self.notices(from, session))
             }
             (&Method::DELETE, Some((id, _))) => {
                 self.sessions.close(id);
@@ -38,109 +53,108 @@ impl Server {
         }
     }
 
-    async fn post(
-        &self,
-        identity: Identity,
-        session: Option<Arc<Session>>,
-        request: Request,
-    ) -> Result<Response, Rejected> {
-        let unknown = |revision: &&http::HeaderValue| revision.to_str().ok().and_then(Revision::parse).is_none();
-        let unknown_revision = request.headers().get(REVISION).filter(unknown).is_some();
-        let message = match body::read(request).await {
-            Ok(body) => Message::parse(&body).map_err(|malformed| (StatusCode::BAD_REQUEST, "malformed", malformed)),
-            Err(Unread { status, cause, message }) => {
-                Err((status, cause, Malformed::new(b"", RpcError::INVALID_REQUEST, message)))
-            }
-        };
-        let (status, cause, malformed) = match message {
-            Ok(Message::Request { id, method, .. }) if unknown_revision && method != "initialize" => {
-                let error = RpcError::new(RpcError::INVALID_REQUEST, "the MCP-Protocol-Version is not supported");
-                (StatusCode::BAD_REQUEST, "malformed", Malformed { id, error })
-            }
-            Ok(Message::Request { id, method, params }) => {
-                let opened = (method == "initialize").then(|| self.sessions.open(&identity.caller)).flatten();
-                let request =
-                    mcp::Request { gate: Arc::clone(&self.gate), identity, door: Door::McpHttp, method, params };
-                let mut response = self.answer(request, id, session).await?;
-                response.headers_mut().extend(opened.map(|id| (SESSION, id)));
-                return Ok(response);
-            }
-            Ok(Message::Notification { method, params }) => {
-                session.iter().for_each(|session| session.flights.notify(&method, &params));
+    async fn post(&self, from: Sender, headers: &HeaderMap, body: Result<Bytes, Unread>) -> Result<Response, Rejected> {
+        let (status, cause, malformed) = match body.map(|body| Message::parse(&body)) {
+            Ok(Ok(Message::Request { id, method, params })) => match checked(&from, headers, id, method, params) {
+                Ok(request) => {
+                    let opens =
+                        request.method == "initialize" && !request.modern && !headers.contains_key(SESSION_HEADER);
+                    let mut response = self.answer(request).await?;
+                    let opened = opens.then(|| self.sessions.open(&from.identity.caller, from.client)).flatten();
+                    response.headers_mut().extend(opened.map(|id| (SESSION_HEADER, id)));
+                    return Ok(response);
+                }
+                Err(malformed) => (StatusCode::BAD_REQUEST, "malformed", malformed),
+            },
+            Ok(Ok(Message::Notification { method, params })) => {
+                from.client.notify(&method, &params);
                 return Ok(empty(StatusCode::ACCEPTED));
             }
-            Ok(Message::Response { .. }) => return Ok(empty(StatusCode::ACCEPTED)),
-            Err(refusal) => refusal,
+            Ok(Ok(Message::Response { id, reply })) => {
+                from.client.respond(&id, reply);
+                return Ok(empty(StatusCode::ACCEPTED));
+            }
+            Ok(Err(malformed)) => (StatusCode::BAD_REQUEST, "malformed", malformed),
+            Err(Unread { status, cause, message }) => {
+                (status, cause, Malformed::new(b"", RpcError::INVALID_REQUEST, message))
+            }
         };
-        Ok(json_response(status, Box::pin(mcp::refuse(&self.gate, &identity, Door::McpHttp, cause, malformed)).await))
+        Ok(json_response(status, Box::pin(from.refuse(cause, malformed)).await))
     }
 
     /// Plain JSON if the reply is the first thing to come, and a stream otherwise.
-    async fn answer(
-        &self,
-        request: mcp::Request,
-        id: Value,
-        session: Option<Arc<Session>>,
-    ) -> Result<Response, Rejected> {
-        let (listener, events) = request.has_events().then(|| mpsc::channel(mcp::EVENT_QUEUE)).unzip();
-        let (flight, drain) = (session.map(|session| session.flights.begin(id.clone())), self.stopping.subscribe());
-        let mut work = Detached::new(async move {
-            let _drain = drain;
-            match flight {
-                Some(flight) => flight.run(request.answer(listener)).await,
-                None => Some(request.answer(listener).await),
-            }
-        });
-        let Some(mut events) = events else { return plain(work.await, &id) };
+    async fn answer(&self, request: mcp::Request) -> Result<Response, Rejected> {
+        let (id, modern) = (request.id.clone(), request.modern);
+        let (output, messages) = request.may_stream().then(|| mpsc::channel(STREAM_QUEUE)).unzip();
+        // Since 2026-07-28, to hang up is to cancel. Before, it is not.
+        let mut work = Detached::new(request.answer(output.clone()), self.busy(), !modern);
+        let Some((output, mut messages)) = output.zip(messages) else { return plain(work.await, &id, modern) };
         let (first, done) = tokio::select! {
             biased;
-            done = &mut work => match events.try_recv() {
+            done = &mut work => match messages.try_recv() {
                 Ok(first) => (first, Some(done)),
-                Err(_) => return plain(done, &id),
+                Err(_) => return plain(done, &id, modern),
             },
-            Some(first) = events.recv() => (first, None),
+            Some(first) = messages.recv() => (first, None),
         };
-        let (output, messages) = mpsc::channel(16);
         tokio::spawn(async move {
-            let forward = async {
-                let mut next = Some(first);
-                while let Some(event) = next {
-                    drop(output.send(mcp::encode_event(event)).await);
-                    next = events.recv().await;
-                }
+            let done = tokio::select! {
+                biased;
+                done = async { if let Some(done) = done { done } else { (&mut work).await } } => done,
+                () = output.closed(), if modern => None,
             };
-            let rest = async { if let Some(done) = done { done } else { work.await } };
-            if let (Some(Ok(reply)), ()) = tokio::join!(rest, forward) {
-                drop(output.send(reply.response(&id)).await);
+            if let Some(reply) = done {
+                drop(output.send(reply.unwrap_or_else(Reply::from).response(&id)).await);
             }
         });
-        Ok(event_stream(messages))
+        Ok(event_stream(Some(first), messages))
     }
 
-    /// The stream on which the client hears of changes.
-    fn notices(&self, identity: Identity, session: &Session) -> Response {
+    /// The stream on which a client of the handshake era hears of changes.
+    fn notices(&self, from: Sender, session: &Session) -> Response {
         session.stream.send_replace(());
-        let (mut replaced, mut stopping) = (session.stream.subscribe(), self.stopping.subscribe());
-        let mut lists = ListWatch::new(&self.gate, &identity.caller);
-        let (output, messages) = mpsc::channel(16);
+        let (mut replaced, mut draining) = (session.stream.subscribe(), self.gate.draining.subscribe());
+        let (output, messages) = mpsc::channel(STREAM_QUEUE);
         tokio::spawn(async move {
             tokio::select! {
-                () = async { while output.send(lists.changed().await).await.is_ok() {} } => {}
-                () = output.closed() => {}
+                () = mcp::serve_notices(&from, &output) => {}
                 _ = replaced.changed() => {}
-                _ = stopping.wait_for(|stopping| *stopping) => {}
+                _ = draining.wait_for(|draining| *draining) => {}
             }
         });
-        event_stream(messages)
+        event_stream(None, messages)
     }
 }
 
-/// A cancelled request has no reply, so its stream just ends.
-fn plain(done: Option<Result<Reply, Rejected>>, id: &Value) -> Result<Response, Rejected> {
-    match done {
-        Some(reply) => Ok(json_response(StatusCode::OK, reply?.response(id))),
-        None => Ok(event_stream(mpsc::channel::<Bytes>(1).1)),
+fn checked(
+    from: &Sender,
+    headers: &HeaderMap,
+    id: Value,
+    method: String,
+    params: Object,
+) -> Result<mcp::Request, Malformed> {
+    let modern = match headers::check_revision(headers, &method, &params) {
+        Ok(modern) => modern,
+        Err(error) => return Err(Malformed { id, error }),
+    };
+    let request = from.clone().request(id, method, params, modern)?;
+    match headers::check_mirrors(headers, &request) {
+        Ok(()) => Ok(request),
+        Err(error) => Err(Malformed { id: request.id, error }),
     }
+}
+
+fn plain(done: Option<Result<Reply, Rejected>>, id: &Value, modern: bool) -> Result<Response, Rejected> {
+    // A cancelled request has no reply, so its stream just ends.
+    let Some(reply) = done.transpose()? else { return Ok(event_stream(None, mpsc::channel(1).1)) };
+    let status = match modern.then(|| reply.error_code()).flatten() {
+        Some(RpcError::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+        Some(RpcError::HEADER_MISMATCH | RpcError::MISSING_CAPABILITY | RpcError::UNSUPPORTED_REVISION) => {
+            StatusCode::BAD_REQUEST
+        }
+        _ => StatusCode::OK,
+    };
+    Ok(json_response(status, reply.response(id)))
 }
 
 pub(super) fn failure(status: StatusCode, message: &str) -> Response {

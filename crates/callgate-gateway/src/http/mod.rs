@@ -3,6 +3,7 @@
 mod api;
 mod body;
 mod guard;
+mod headers;
 mod mcp;
 mod sessions;
 
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 use callgate_ledger::record::Door;
 use callgate_policy::Caller;
-use http::header::{ALLOW, AUTHORIZATION, WWW_AUTHENTICATE};
+use http::header::{ALLOW, AUTHORIZATION, EXPECT, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -50,8 +51,8 @@ struct Server {
     anonymous: Option<Identity>,
     guard: guard::Guard,
     sessions: Sessions,
-    /// Becomes true at shutdown. Everything that shutdown waits for holds a receiver.
-    stopping: watch::Sender<bool>,
+    /// Everything that shutdown waits for holds a receiver.
+    busy: watch::Sender<()>,
 }
 
 type Request = http::Request<Incoming>;
@@ -64,7 +65,7 @@ pub async fn serve(gate: Arc<Gate>, listener: TcpListener, options: Options, sto
         anonymous: options.anonymous.filter(|_| on_loopback).map(Identity::fixed),
         guard: guard::Guard::new(on_loopback, options.hosts, options.origins),
         sessions: Sessions::default(),
-        stopping: watch::Sender::new(false),
+        busy: watch::Sender::default(),
     });
     let mut connections = tokio::task::JoinSet::new();
     let accept = async {
@@ -85,15 +86,15 @@ pub async fn serve(gate: Arc<Gate>, listener: TcpListener, options: Options, sto
         () = stop => {}
     }
     drop(listener);
-    server.stopping.send_replace(true);
-    drop(timeout(DRAIN, server.stopping.closed()).await);
+    server.gate.draining.send_replace(true);
+    drop(timeout(DRAIN, server.busy.closed()).await);
     connections.shutdown().await;
 }
 
 impl Server {
     async fn connection(self: Arc<Self>, stream: TcpStream, _place: tokio::sync::OwnedSemaphorePermit) {
         drop(stream.set_nodelay(true));
-        let mut stopping = self.stopping.subscribe();
+        let (_busy, mut draining) = (self.busy(), self.gate.draining.subscribe());
         let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(self.route(request).await) });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
@@ -101,15 +102,19 @@ impl Server {
         tokio::select! {
             biased;
             _ = &mut connection => return,
-            _ = stopping.wait_for(|stopping| *stopping) => {}
+            _ = draining.wait_for(|draining| *draining) => {}
         }
         connection.as_mut().graceful_shutdown();
         drop(connection.await);
     }
 
+    fn busy(&self) -> watch::Receiver<()> {
+        self.busy.subscribe()
+    }
+
     async fn route(&self, request: Request) -> Response {
         let (door, methods) = match request.uri().path() {
-            "/mcp" | "/mcp/" => (Door::McpHttp, "GET, POST, DELETE"),
+            path if path == "/mcp" || path.starts_with("/mcp/") => (Door::McpHttp, "GET, POST, DELETE"),
             "/v1/calls" => (Door::Api, "POST"),
             "/v1/decisions" => (Door::Decisions, "POST"),
             "/v1/tools" => (Door::Api, "GET"),
@@ -129,7 +134,9 @@ impl Server {
         let identity = match self.identify(request.headers(), door) {
             Ok(identity) => identity,
             Err(rejected) => {
-                Box::pin(body::skip(request)).await;
+                if !request.headers().contains_key(EXPECT) {
+                    Box::pin(body::skip(request.into_body())).await;
+                }
                 return turn_away(&rejected, door);
             }
         };

@@ -9,7 +9,7 @@ use http::HeaderValue;
 use parking_lot::RwLock;
 use tokio::sync::watch;
 
-use crate::mcp::Flights;
+use crate::mcp::Client;
 
 /// Beyond this, the busiest caller's oldest sessions are forgotten. Their clients get 404 and start anew.
 const MAX_SESSIONS: usize = 50_000;
@@ -23,20 +23,16 @@ pub(super) struct Sessions {
 pub(super) struct Session {
     caller: Arc<Caller>,
     used: AtomicU64,
-    pub flights: Arc<Flights>,
-    /// Told when the session's open stream must end: the session is over, or a newer stream takes its place.
+    pub client: Arc<Client>,
+    /// Told when the session's open stream must end, because a newer one takes its place.
     pub stream: watch::Sender<()>,
 }
 
 impl Sessions {
-    pub fn open(&self, caller: &Arc<Caller>) -> Option<HeaderValue> {
+    pub fn open(&self, caller: &Arc<Caller>, client: Arc<Client>) -> Option<HeaderValue> {
         let id = HeaderValue::try_from(callgate_ledger::random_id().ok()?).ok()?;
-        let session = Session {
-            caller: Arc::clone(caller),
-            used: self.tick().into(),
-            flights: Arc::default(),
-            stream: watch::Sender::default(),
-        };
+        let session =
+            Session { caller: Arc::clone(caller), used: self.tick().into(), client, stream: watch::Sender::default() };
         let mut all = self.all.write();
         if all.len() >= MAX_SESSIONS {
             make_room(&mut all);
@@ -46,16 +42,20 @@ impl Sessions {
     }
 
     /// Another caller's session looks like none.
-    pub fn get(&self, id: &HeaderValue, caller: &Caller) -> Option<Arc<Session>> {
-        let session = self.all.read().get(id).filter(|session| *session.caller == *caller).cloned()?;
+    pub fn get(&self, id: &HeaderValue, caller: &Caller, only: Option<&str>) -> Option<Arc<Session>> {
+        let session = self
+            .all
+            .read()
+            .get(id)
+            .filter(|session| *session.caller == *caller && session.client.only.as_deref() == only)
+            .cloned()?;
         session.used.store(self.tick(), Ordering::Relaxed);
         Some(session)
     }
 
     pub fn close(&self, id: &HeaderValue) {
         if let Some(session) = self.all.write().remove(id) {
-            session.flights.cancel_all();
-            session.stream.send_replace(());
+            session.client.close();
         }
     }
 

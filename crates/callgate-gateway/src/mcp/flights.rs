@@ -7,8 +7,6 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use callgate_mcp::wire::Object;
-
 #[derive(Default)]
 pub(crate) struct Flights(Mutex<Table>);
 
@@ -36,8 +34,7 @@ impl Flights {
     }
 
     /// Where several requests have the id, none is cancelled: the wrong one might be.
-    pub fn notify(&self, method: &str, params: &Object) {
-        let Some(id) = params.get("requestId").filter(|_| method == "notifications/cancelled") else { return };
+    pub fn cancel(&self, id: &Value) {
         let mut table = self.0.lock();
         let matching: Vec<_> =
             table.flying.iter().filter(|(_, (other, _))| other == id).map(|(serial, _)| *serial).collect();

@@ -1,151 +1,236 @@
-//! callgate as an MCP server, whatever the transport.
+//! callgate as an MCP server, in either era and whatever the transport.
 
+mod calls;
+mod client;
 mod flights;
+mod lists;
+mod notices;
+mod rounds;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use callgate_ledger::record::Door;
-use callgate_mcp::wire::{self, Malformed, Object, Reply, Revision, RpcError};
-use callgate_mcp::{Event, Listener};
-use callgate_policy::json::is_lookalike;
+use callgate_mcp::wire::{self, Malformed, Object, Reply, Revision, RpcError, meta, object};
+use callgate_mcp::{Listener, Listing, Origin};
+use callgate_policy::Method;
 use callgate_policy::text::quoted;
-use callgate_policy::{Call, Caller, ToolRef};
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
 
-pub(crate) use self::flights::{Flight, Flights};
+pub(crate) use self::client::Client;
+use self::client::{Level, Profile};
+pub(crate) use self::notices::serve_notices;
+pub(crate) use self::rounds::OpenRounds;
+use crate::gate::Via;
 use crate::{Gate, Identity, Rejected};
 
-/// How many of one request's notifications may wait for a slow client.
-pub(crate) const EVENT_QUEUE: usize = 1024;
+/// Where whole messages for a client go.
+pub(crate) type Output = mpsc::Sender<Bytes>;
 
-/// One request, with who sent it and how.
-pub(crate) struct Request {
+/// Who sends requests, and how.
+#[derive(Clone)]
+pub(crate) struct Sender {
     pub gate: Arc<Gate>,
     pub identity: Identity,
     pub door: Door,
+    pub client: Arc<Client>,
+}
+
+pub(crate) struct Request {
+    from: Sender,
+    /// From the request itself in 2026-07-28, and from the handshake before.
+    profile: Profile,
+    pub modern: bool,
+    pub id: Value,
     pub method: String,
     pub params: Object,
 }
 
+/// Why a request has no result.
+enum Stop {
+    Invalid(RpcError),
+    Rejected(Rejected),
+}
+
+impl From<Rejected> for Stop {
+    fn from(rejected: Rejected) -> Self {
+        Self::Rejected(rejected)
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Stop {
+    Stop::Invalid(RpcError::new(RpcError::INVALID_PARAMS, message))
+}
+
+impl Sender {
+    /// `expect_modern` is what the transport says of the era, if it says anything.
+    pub fn request(
+        self,
+        id: Value,
+        method: String,
+        mut params: Object,
+        expect_modern: bool,
+    ) -> Result<Request, Malformed> {
+        let revision = meta::take(&mut params, meta::REVISION);
+        let modern = revision.is_some() || expect_modern || method == "server/discover";
+        let stated = [meta::CAPABILITIES, meta::LOG_LEVEL, meta::CLIENT].map(|key| meta::take(&mut params, key));
+        // At once, so that a request which follows without waiting for the reply already has it.
+        if method == "initialize" && !modern {
+            let capabilities = params.swap_remove("capabilities").map(object).unwrap_or_default();
+            self.client.set_profile(self.profile(capabilities, Some(Level::LOWEST), || self.gate.seat(false)));
+        }
+        let profile = if modern { self.stated_profile(revision, stated) } else { Ok(self.client.profile()) };
+        match profile {
+            Ok(profile) => Ok(Request { from: self, profile, modern, id, method, params }),
+            Err(error) => Err(Malformed { id, error }),
+        }
+    }
+
+    fn stated_profile(
+        &self,
+        revision: Option<Value>,
+        [capabilities, level, _]: [Option<Value>; 3],
+    ) -> Result<Profile, RpcError> {
+        let missing = |key| RpcError::new(RpcError::INVALID_PARAMS, format!("`_meta` needs a valid `{key}`"));
+        let revision = revision.filter(Value::is_string).ok_or_else(|| missing(meta::REVISION))?;
+        if revision != Revision::MODERN.as_str() {
+            let data = json!({ "supported": [Revision::MODERN.as_str()], "requested": revision });
+            return Err(
+                RpcError::new(RpcError::UNSUPPORTED_REVISION, "this protocol version is not supported").with_data(data)
+            );
+        }
+        let capabilities = object(capabilities.filter(Value::is_object).ok_or_else(|| missing(meta::CAPABILITIES))?);
+        let level = level.map(|level| Level::parse(&level).ok_or_else(|| missing(meta::LOG_LEVEL))).transpose()?;
+        Ok(self.profile(capabilities, level, || self.gate.lease_seat(&self.identity.caller)))
+    }
+
+    fn profile(
+        &self,
+        capabilities: Object,
+        level: Option<Level>,
+        new_seat: impl FnOnce() -> Arc<crate::gate::Seat>,
+    ) -> Profile {
+        let can_be_asked = ["sampling", "elicitation", "roots"].iter().any(|part| capabilities.contains_key(*part));
+        let seat = can_be_asked.then(|| self.client.lasting_seat.clone().unwrap_or_else(new_seat));
+        Profile { capabilities: can_be_asked.then(|| Arc::new(capabilities)), level, seat }
+    }
+
+    fn via<'a>(&self, profile: &'a Profile, listener: Option<&'a Listener>) -> Via<'a> {
+        let origin = Origin {
+            listener,
+            capabilities: profile.capabilities.as_deref(),
+            log_level: profile.level.map(Level::as_str),
+        };
+        Via { door: self.door, origin, seat: profile.seat.as_deref(), continued: false, glancing: false }
+    }
+
+    /// Records something that is no valid request, and gives the response to it.
+    pub async fn refuse(&self, cause: &'static str, malformed: Malformed) -> Bytes {
+        self.gate.reject(&self.identity, self.door, cause, &malformed.error.message).await;
+        Reply::from(malformed.error).response(&malformed.id)
+    }
+}
+
 impl Request {
     /// Whether anything but the reply can come of this request.
-    pub fn has_events(&self) -> bool {
-        self.params.get("_meta").is_some_and(|meta| meta.get("progressToken").is_some())
+    pub fn may_stream(&self) -> bool {
+        self.progress_token().is_some() || self.method == "subscriptions/listen" || self.from.gate.live().talks_back
     }
 
-    pub async fn answer(mut self, listener: Option<Listener>) -> Result<Reply, Rejected> {
-        let error = match self.method.as_str() {
-            "tools/call" => match self.call() {
-                Ok(call) => {
-                    return Ok(self.gate.call(&self.identity, self.door, call, listener.as_ref()).await?.tool_reply());
-                }
-                Err(fault) => RpcError::new(RpcError::INVALID_PARAMS, fault),
+    fn progress_token(&self) -> Option<&Value> {
+        self.params.get("_meta")?.get("progressToken")
+    }
+
+    pub fn sender(&self) -> &Sender {
+        &self.from
+    }
+
+    /// Gives nothing if the client cancels the request first.
+    pub fn answer(self, output: Option<Output>) -> impl Future<Output = Option<Result<Reply, Rejected>>> {
+        // Registered at once, so that a cancellation which follows the request closely still finds it.
+        self.from.client.flights.begin(self.id.clone()).run(self.settle(output))
+    }
+
+    async fn settle(mut self, output: Option<Output>) -> Result<Reply, Rejected> {
+        let answer = match Method::ALL.iter().find(|method| method.as_str() == self.method) {
+            Some(Method::Subscribe) | None => Box::pin(self.other(output)).await,
+            Some(method) => self.relay(*method, output.as_ref()).await,
+        };
+        match answer {
+            Ok(reply) => Ok(reply),
+            Err(Stop::Rejected(rejected)) => Err(rejected),
+            Err(Stop::Invalid(error)) => {
+                let cause = if error.code == RpcError::METHOD_NOT_FOUND { "unknown-method" } else { "malformed" };
+                self.from.gate.reject(&self.from.identity, self.from.door, cause, &error.message).await;
+                Ok(error.into())
+            }
+        }
+    }
+
+    /// The methods that reach no tool.
+    async fn other(&mut self, output: Option<Output>) -> Result<Reply, Stop> {
+        let live = self.from.gate.current(&self.from.identity, self.from.door)?;
+        let done = || Ok(Reply::result(&Object::new()));
+        match (self.method.as_str(), self.modern) {
+            ("initialize", false) => Ok(self.initialize(&live)),
+            ("server/discover", true) => {
+                self.warm();
+                let mut result = self.introduction(&live);
+                result.insert("supportedVersions".into(), json!([Revision::MODERN.as_str()]));
+                Ok(self.listing(result))
+            }
+            ("ping", false) => done(),
+            ("tools/list", _) => self.list_tools(&live).await,
+            ("logging/setLevel", false)
+                if self.introduction(&live).get("capabilities").is_some_and(|all| all.get("logging").is_some()) =>
+            {
+                self.from.client.set_level(
+                    self.params
+                        .get("level")
+                        .and_then(Level::parse)
+                        .ok_or_else(|| invalid("`level` is no log level"))?,
+                );
+                done()
+            }
+            ("resources/subscribe", false) => self.subscribe_client().await,
+            ("resources/unsubscribe", false) => {
+                self.from
+                    .client
+                    .subscriptions
+                    .lock()
+                    .retain(|subscription| self.params.get("uri").is_none_or(|uri| uri != subscription.uri()));
+                done()
+            }
+            ("subscriptions/listen", true) => self.listen(output.ok_or_else(|| self.not_offered())?).await,
+            (method, _) => match Listing::ALL.into_iter().find(|listing| listing.method() == method) {
+                Some(listing) => self.list_relayed(&live, listing).await,
+                None => Err(self.not_offered()),
             },
-            "tools/list" => return Box::pin(self.list_tools()).await,
-            "initialize" => return self.gate.current(&self.identity, self.door).map(|_| self.initialize()),
-            "ping" => return self.gate.current(&self.identity, self.door).map(|_| Reply::result(&Object::new())),
-            method => {
-                RpcError::new(RpcError::METHOD_NOT_FOUND, format!("the method {} is not offered", quoted(method)))
-            }
-        };
-        let cause = if error.code == RpcError::METHOD_NOT_FOUND { "unknown-method" } else { "malformed" };
-        self.gate.reject(&self.identity, self.door, cause, &error.message).await;
-        Ok(error.into())
+        }
     }
 
-    fn initialize(&self) -> Reply {
+    fn initialize(&self, live: &crate::gate::Live) -> Reply {
+        self.warm();
         let asked = self.params.get("protocolVersion").and_then(Value::as_str).and_then(Revision::parse);
-        Reply::result(&json!({
-            "protocolVersion": asked.unwrap_or(Revision::HANDSHAKE).as_str(),
-            "capabilities": { "tools": { "listChanged": true } },
-            "serverInfo": wire::implementation(),
-        }))
+        let revision = asked.filter(|revision| !revision.is_modern()).unwrap_or(Revision::HANDSHAKE);
+        let mut result = object(json!({ "protocolVersion": revision.as_str(), "serverInfo": wire::implementation() }));
+        result.extend(self.introduction(live));
+        Reply::result(&result)
     }
 
-    async fn list_tools(&self) -> Result<Reply, Rejected> {
-        self.gate
-            .tools(&self.identity, self.door, |_, tools| {
-                let tools: Vec<_> =
-                    tools.iter().filter(|tool| !tool.in_process).map(|tool| tool.definition(&tool.name)).collect();
-                Reply::result(&Object::from_iter([("tools".to_owned(), tools.into())]))
-            })
-            .await
-    }
-
-    fn call(&mut self) -> Result<Call, String> {
-        let mut params = std::mem::take(&mut self.params);
-        let arguments = params.swap_remove("arguments");
-        let Some(Value::String(name)) = params.swap_remove("name") else {
-            return Err("`name` must be a tool's name".to_owned());
-        };
-        // Members that are not known pass on, unless a server could take one for a member that was judged.
-        if let Some(key) = params.keys().find(|key| is_lookalike(key, "name") || is_lookalike(key, "arguments")) {
-            return Err(format!("{} is no member of a tool call", quoted(key)));
-        }
-        if params.get("task").is_some_and(|task| !task.is_null()) {
-            return Err("tasks are not offered; call the tool without `task`".to_owned());
-        }
-        let mut call = Call::new(Arc::clone(&self.identity.caller), ToolRef::Name(name), arguments);
-        let justification = params
-            .get_mut("_meta")
-            .and_then(Value::as_object_mut)
-            .and_then(|meta| meta.shift_remove("dev.callgate/justification"));
-        call.claims.justification =
-            justification.map(|text| text.as_str().map_or_else(|| text.to_string(), str::to_owned));
-        call.envelope = params;
-        Ok(call)
-    }
-}
-
-/// Records something that is no message, and gives the response to it.
-pub(crate) async fn refuse(
-    gate: &Gate,
-    identity: &Identity,
-    door: Door,
-    cause: &'static str,
-    malformed: Malformed,
-) -> Bytes {
-    gate.reject(identity, door, cause, &malformed.error.message).await;
-    Reply::from(malformed.error).response(&malformed.id)
-}
-
-pub(crate) fn encode_event(event: Event) -> Bytes {
-    match event {
-        Event::Notification { method, params } => wire::notification(&method, &params),
-    }
-}
-
-/// Tells one client when its own list of tools has changed.
-pub(crate) struct ListWatch {
-    gate: Arc<Gate>,
-    caller: Arc<Caller>,
-    changes: tokio::sync::watch::Receiver<()>,
-    shown: u64,
-}
-
-impl ListWatch {
-    pub fn new(gate: &Arc<Gate>, caller: &Arc<Caller>) -> Self {
-        let mut watch = Self { gate: Arc::clone(gate), caller: Arc::clone(caller), changes: gate.changes(), shown: 0 };
-        watch.shown = watch.fingerprint();
-        watch
-    }
-
-    /// Nothing is lost if this future is dropped.
-    pub async fn changed(&mut self) -> Bytes {
-        loop {
-            drop(self.changes.changed().await);
-            let now = self.fingerprint();
-            if std::mem::replace(&mut self.shown, now) != now {
-                return wire::notification("notifications/tools/list_changed", &Object::new());
-            }
+    /// A client on stdio has the process to itself, and only now is it known which connections it needs.
+    fn warm(&self) {
+        let Sender { gate, identity, door, client } = &self.from;
+        if *door == Door::McpStdio {
+            gate.warm_for(&identity.caller, client.only.as_deref(), self.from.via(&self.profile, None));
         }
     }
 
-    fn fingerprint(&self) -> u64 {
-        use std::hash::{Hash, Hasher};
-        let mut hasher = std::hash::DefaultHasher::new();
-        self.gate.live().usable_tools(&self.caller).iter().for_each(|tool| tool.fingerprint().hash(&mut hasher));
-        hasher.finish()
+    fn not_offered(&self) -> Stop {
+        Stop::Invalid(RpcError::new(
+            RpcError::METHOD_NOT_FOUND,
+            format!("the method {} is not offered", quoted(&self.method)),
+        ))
     }
 }

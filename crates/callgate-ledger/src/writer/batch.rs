@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use callgate_policy::{Caller, Decision, EVALUATOR, State, decide};
+use callgate_policy::{Caller, Decision, EVALUATOR, decide};
 
 use super::queue::{Queue, Work};
+use super::states::States;
 use super::{Answer, Decided, Submission};
 use crate::chain::{Extras, Transaction};
 use crate::payload::Salt;
@@ -17,6 +18,7 @@ pub(super) struct Writer {
     store: Arc<Store>,
     queue: Arc<Queue>,
     work: Work,
+    states: States,
 }
 
 struct Written {
@@ -27,7 +29,7 @@ struct Written {
 
 impl Writer {
     pub fn new(store: Arc<Store>, queue: Arc<Queue>) -> Self {
-        Self { store, queue, work: Work::default() }
+        Self { store, queue, work: Work::default(), states: States::default() }
     }
 
     pub fn run(mut self) {
@@ -44,11 +46,15 @@ impl Writer {
     }
 
     fn commit(&mut self) {
-        let attempt =
-            catch_unwind(AssertUnwindSafe(|| self.store.chain.lock().transaction(|log| write(log, &self.work))));
+        let attempt = catch_unwind(AssertUnwindSafe(|| {
+            self.store.chain.lock().transaction(|log| write(log, &self.work, &mut self.states))
+        }));
         let result = attempt
             .map_err(|_| "the log's writer failed".to_owned())
             .and_then(|result| result.map_err(|error| error.to_string()));
+        if result.is_err() {
+            self.states = States::default();
+        }
         self.note_health(result.as_ref().err());
         match result {
             Ok(written) => {
@@ -79,7 +85,8 @@ impl Writer {
 }
 
 /// Gives nothing for a call that is stale.
-fn write(log: &mut Transaction<'_>, work: &Work) -> Result<Vec<Option<Written>>, Error> {
+fn write(log: &mut Transaction<'_>, work: &Work, states: &mut States) -> Result<Vec<Option<Written>>, Error> {
+    states.begin(log);
     let epoch = store::epoch(log.db())?;
     // Outcomes go first, so that a decision's signature covers them and they need none of their own.
     let covered = !work.rejections.is_empty() || work.calls.iter().any(|(call, _)| call.epoch == epoch);
@@ -90,14 +97,18 @@ fn write(log: &mut Transaction<'_>, work: &Work) -> Result<Vec<Option<Written>>,
         let payload = serde_json::json!({ "salt": log.salt()?.as_str(), "message": detail });
         log.append_with_payload(rejection, &payload)?;
     }
-    work.calls.iter().map(|(call, _)| (call.epoch == epoch).then(|| write_decision(log, call)).transpose()).collect()
+    let written =
+        work.calls.iter().map(|(call, _)| (call.epoch == epoch).then(|| write_decision(log, call, states)).transpose());
+    let written = written.collect::<Result<_, _>>()?;
+    states.save(log).map(|()| written)
 }
 
-fn write_decision(log: &mut Transaction<'_>, submission: &Submission) -> Result<Written, Error> {
+fn write_decision(log: &mut Transaction<'_>, submission: &Submission, states: &mut States) -> Result<Written, Error> {
     let Submission { bundle, call, facts, findings, .. } = submission;
-    let (state, now, salt) = (State::default(), bundle.moment(log.now()), log.salt()?);
-    let decision = decide(bundle, call, findings, &state, now);
-    let Caller { agent, user, task } = &*call.caller;
+    let (now, salt) = (bundle.moment(log.now()), log.salt()?);
+    let slot = states.read(log, &call.caller)?;
+    let (decision, next) = decide(bundle, call, facts, findings, &slot.state, now);
+    let Caller { agent, task, .. } = &*call.caller;
     let asked_for = Some(call.tool.as_str()).filter(|name| is_tool_name(name));
     let body = record::Decision {
         agent: agent.into(),
@@ -109,25 +120,24 @@ fn write_decision(log: &mut Transaction<'_>, submission: &Submission) -> Result<
         policy: (&**bundle.version()).into(),
         reason: decision.reason(),
         rules: decision.rules.as_slice().into(),
-        session: log
-            .keys()
-            .pseudonym(&[agent, user.as_deref().unwrap_or_default(), task.as_deref().unwrap_or_default()])
-            .into(),
+        session: slot.session.as_str().into(),
+        state: Some(slot.version).filter(|version| *version > 0),
         task: task.as_deref().map(Into::into),
         token: submission.token.as_deref().map(Into::into),
         tool: bundle.named_tool(call).map(|tool| &*tool.id).or(asked_for).map(Into::into),
-        user: user.as_deref().map(|user| log.keys().pseudonym(&[user])),
+        user: slot.user.as_deref().map(Into::into),
     };
     let payload = Payload {
         salt: salt.as_str().into(),
         call: Cow::Borrowed(call),
         facts: Cow::Borrowed(facts),
         findings: Cow::Borrowed(findings),
-        state,
+        state: Cow::Borrowed(&slot.state),
         now,
         message: decision.refusal.as_ref().map(|refusal| refusal.message.as_str().into()),
     };
     let record = log.append_with_payload(&body, &payload)?;
+    states.update(&call.caller, next);
     Ok(Written { decision, record, salt })
 }
 

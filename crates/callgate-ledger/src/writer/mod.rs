@@ -3,6 +3,7 @@
 
 mod batch;
 mod queue;
+mod states;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -58,7 +59,7 @@ impl Ledger {
         Ok(Self { store, queue, thread: Mutex::new(Some(thread)) })
     }
 
-    pub fn store(&self) -> &Store {
+    pub fn store(&self) -> &Arc<Store> {
         &self.store
     }
 

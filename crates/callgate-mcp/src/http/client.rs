@@ -3,6 +3,7 @@
 //! A connection is driven by the task that uses it, not by one of its own, which saves two hand-offs on every call.
 
 use std::future::poll_fn;
+use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -64,11 +65,13 @@ pub(crate) struct Response {
 }
 
 impl Client {
-    pub fn new(url: &Url) -> Result<Self, String> {
+    pub fn new(url: &Url, ca: Option<&Path>, with_system: bool) -> Result<Self, String> {
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
         let name = || ServerName::try_from(host.clone()).map_err(|error| error.to_string());
         Ok(Self {
-            tls: (url.scheme() == "https").then(|| Ok::<_, String>((super::tls::connector()?, name()?))).transpose()?,
+            tls: (url.scheme() == "https")
+                .then(|| Ok::<_, String>((super::tls::connector(ca, with_system)?, name()?)))
+                .transpose()?,
             port: url.port_or_known_default().unwrap_or_default(),
             authority: url[Position::BeforeHost..Position::AfterPort]
                 .parse()

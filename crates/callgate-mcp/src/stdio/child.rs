@@ -6,8 +6,11 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use callgate_policy::manifest::Setting;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
+
+use crate::endpoint::read_setting;
 
 /// What programs need in order to run at all. None of these holds a credential.
 const INHERITED: &[&str] = &[
@@ -45,16 +48,28 @@ pub(super) struct Child {
 }
 
 impl Child {
-    pub fn spawn(words: &[String], dir: &Path) -> Result<(Self, ChildStdin, ChildStdout, ChildStderr), String> {
+    pub fn spawn(
+        words: &[String],
+        env: &[(String, Setting)],
+        dir: &Path,
+    ) -> Result<(Self, ChildStdin, ChildStdout, ChildStderr), String> {
         let (program, arguments) = words.split_first().ok_or("the command is empty")?;
         let is_path = Path::new(program).components().count() > 1;
         let mut command =
             Command::new(if is_path { dir.join(program).into_os_string() } else { OsString::from(program) });
         command.args(arguments).current_dir(dir).env_clear().kill_on_drop(true);
         command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        for (name, setting) in env {
+            command.env(name, read_setting(setting)?);
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let group = group::Group::around(&mut command);
         let mut process = command.spawn().map_err(|error| match error.kind() {
+            ErrorKind::NotFound if program.contains(' ') && arguments.is_empty() => {
+                format!(
+                    "the command `{program}` was not found; give the program and each argument as a string of its own"
+                )
+            }
             ErrorKind::NotFound if !is_path => {
                 format!("the command `{program}` was not found in PATH ({})", std::env::var("PATH").unwrap_or_default())
             }

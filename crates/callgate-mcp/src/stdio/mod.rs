@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
+use callgate_policy::manifest::Setting;
 use callgate_policy::text::{clipped, visible};
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
@@ -29,8 +30,13 @@ pub(crate) struct Transport {
 }
 
 impl Transport {
-    pub fn start(endpoint: &Endpoint, command: &[String], router: Arc<Router>) -> Result<Self, String> {
-        let (child, stdin, stdout, stderr) = Child::spawn(command, &endpoint.dir)?;
+    pub fn start(
+        endpoint: &Endpoint,
+        command: &[String],
+        env: &[(String, Setting)],
+        router: Arc<Router>,
+    ) -> Result<Self, String> {
+        let (child, stdin, stdout, stderr) = Child::spawn(command, env, &endpoint.dir)?;
         let (requests, queued_requests) = mpsc::channel(64);
         let (notices, queued_notices) = mpsc::channel(4096);
         let (alive, running) = watch::channel(());
@@ -129,7 +135,10 @@ async fn read(stdout: ChildStdout, router: Arc<Router>, notices: mpsc::Sender<By
     while let Ok(Some(line)) = lines.next().await {
         match line {
             Line::Complete(line) => match frame_in(&line) {
-                Some(frame) => router.route(frame).into_iter().for_each(|response| drop(notices.try_send(response))),
+                Some(frame) => router.route(frame, None, || {
+                    let notices = notices.clone();
+                    move |response| drop(notices.try_send(response))
+                }),
                 None => chatter.note(&line),
             },
             Line::TooLong(outline) => {

@@ -1,20 +1,11 @@
 //! Messages from upstream servers. A result stays the bytes that arrived.
 
 use bytes::Bytes;
-use memchr::memmem;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Object;
-use super::message::encode;
-
-/// The answer to a request: valid JSON, with no line break in it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Reply {
-    Result(Bytes),
-    Error(Bytes),
-}
+use super::{Object, Reply};
 
 pub(crate) enum Frame {
     /// Only callgate's own ids are of interest, and those are numbers.
@@ -25,6 +16,7 @@ pub(crate) enum Frame {
     Request {
         id: Value,
         method: String,
+        params: Object,
     },
     Notification {
         method: String,
@@ -54,7 +46,7 @@ impl Frame {
         let reply = match (members.method, members.id, members.error, members.result) {
             (Some(method), None, ..) => return Some(Self::Notification { method, params }),
             (Some(method), Some(id), ..) => {
-                return Some(Self::Request { id: serde_json::from_str(id.get()).ok()?, method });
+                return Some(Self::Request { id: serde_json::from_str(id.get()).ok()?, method, params });
             }
             (None, _, Some(error), _) => Reply::Error(raw(error)),
             (None, _, None, result) => Reply::Result(raw(result?)),
@@ -69,58 +61,4 @@ fn one_line(json: Bytes) -> Bytes {
         return json;
     }
     json.iter().copied().filter(|byte| !matches!(byte, b'\n' | b'\r')).collect()
-}
-
-impl Reply {
-    pub fn result(value: &impl Serialize) -> Self {
-        Self::Result(encode(value))
-    }
-
-    pub fn bytes(&self) -> &Bytes {
-        match self {
-            Self::Result(bytes) | Self::Error(bytes) => bytes,
-        }
-    }
-
-    /// Whether this is a JSON-RPC error, or a tool's report of its own failure.
-    pub fn is_failure(&self) -> bool {
-        #[derive(Deserialize)]
-        struct Flag {
-            #[serde(rename = "isError")]
-            is_error: bool,
-        }
-        match self {
-            Self::Error(_) => true,
-            Self::Result(json) => {
-                memmem::find(json, b"isError").is_some()
-                    && serde_json::from_slice(json).is_ok_and(|flag: Flag| flag.is_error)
-            }
-        }
-    }
-
-    /// The result as an object, or the error in words.
-    pub fn into_object(self) -> Result<Object, String> {
-        match self {
-            Self::Result(json) => {
-                serde_json::from_slice(&json).map_err(|error| format!("the answer cannot be read: {error}"))
-            }
-            Self::Error(_) => Err(self.error_message()),
-        }
-    }
-
-    pub fn error_message(&self) -> String {
-        let error: Value = serde_json::from_slice(self.bytes()).unwrap_or_default();
-        error.get("message").and_then(Value::as_str).unwrap_or("an error with no message").to_owned()
-    }
-
-    /// The whole response to the request with this id.
-    pub fn response(&self, id: &Value) -> Bytes {
-        let mut message = Vec::with_capacity(self.bytes().len() + 96);
-        message.extend_from_slice(br#"{"jsonrpc":"2.0","id":"#);
-        drop(serde_json::to_writer(&mut message, id));
-        message.extend_from_slice(if matches!(self, Self::Result(_)) { br#","result":"# } else { br#","error":"# });
-        message.extend_from_slice(self.bytes());
-        message.push(b'}');
-        message.into()
-    }
 }

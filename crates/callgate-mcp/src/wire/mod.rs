@@ -3,14 +3,21 @@
 mod frame;
 mod lines;
 mod message;
+pub mod meta;
+mod reply;
 pub(crate) mod sse;
 
 pub(crate) use frame::Frame;
-pub use frame::Reply;
 pub use lines::{Line, Lines};
 pub use message::{Malformed, Message, RpcError, notification, request};
+pub use reply::{Kind, Members, Reply};
 
 pub type Object = serde_json::Map<String, serde_json::Value>;
+
+/// The members of a value, or none if it is no object.
+pub fn object(value: serde_json::Value) -> Object {
+    if let serde_json::Value::Object(members) = value { members } else { Object::new() }
+}
 
 /// A revision of the protocol.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,13 +26,22 @@ pub enum Revision {
     V2025_03_26,
     V2025_06_18,
     V2025_11_25,
+    V2026_07_28,
 }
 
 impl Revision {
-    pub const ALL: [Self; 4] = [Self::V2025_11_25, Self::V2025_06_18, Self::V2025_03_26, Self::V2024_11_05];
+    pub const ALL: [Self; 5] =
+        [Self::MODERN, Self::V2025_11_25, Self::V2025_06_18, Self::V2025_03_26, Self::V2024_11_05];
 
     /// The newest that starts with `initialize`.
     pub const HANDSHAKE: Self = Self::V2025_11_25;
+
+    /// The one that has no handshake and no sessions.
+    pub const MODERN: Self = Self::V2026_07_28;
+
+    pub fn is_modern(self) -> bool {
+        self >= Self::MODERN
+    }
 
     pub fn parse(text: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|revision| revision.as_str() == text)
@@ -37,6 +53,7 @@ impl Revision {
             Self::V2025_03_26 => "2025-03-26",
             Self::V2025_06_18 => "2025-06-18",
             Self::V2025_11_25 => "2025-11-25",
+            Self::V2026_07_28 => "2026-07-28",
         }
     }
 }

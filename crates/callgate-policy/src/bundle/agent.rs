@@ -1,25 +1,31 @@
 //! An agent's and its tasks' lists, compiled.
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use toml::Spanned;
 
-use super::Tool;
+use super::{Method, Tool};
 use crate::manifest::{self, Effect, Manifest};
 use crate::scope::emails;
 use crate::scope::hosts::HostPattern;
 use crate::scope::lists::{List, Scope, Word};
 use crate::scope::paths::PathPattern;
+use crate::scope::relayed::UriPattern;
 use crate::source::File;
 use crate::text::{matches_pieces, quoted, suggestion};
 use crate::{Problems, Reason, Site};
+
+const DEFAULT_CONCURRENCY: usize = 1024;
 
 #[derive(Debug)]
 pub struct Agent {
     pub name: String,
     pub(crate) groups: Vec<String>,
     pub(crate) require_user: bool,
+    pub(crate) rate: Option<manifest::Rate>,
+    pub concurrency: usize,
     pub(crate) scope: Scope,
     pub(crate) tasks: BTreeMap<String, Scope>,
 }
@@ -56,18 +62,22 @@ impl Compiler<'_> {
         let mut tools = self.tools(&entry.tools, None);
         tools
             .retain(|index| !entry.read_only || self.tools.get(*index).is_some_and(|tool| tool.effect == Effect::Read));
-        self.check_collisions(name, &tools);
         let mut tasks = BTreeMap::new();
         for (name, task) in &entry.task {
             let own = task.tools.as_ref().map_or_else(|| tools.clone(), |patterns| self.tools(patterns, Some(&tools)));
-            let lists = [&task.paths, &task.hosts, &task.emails, &task.names, &task.tables];
+            let lists =
+                [&task.paths, &task.hosts, &task.emails, &task.names, &task.tables, &task.resources, &task.prompts];
             tasks.insert(name.get_ref().clone(), self.scope(own, lists));
         }
+        let lists =
+            [&entry.paths, &entry.hosts, &entry.emails, &entry.names, &entry.tables, &entry.resources, &entry.prompts];
         Agent {
             name: name.get_ref().clone(),
             groups: entry.groups.clone(),
             require_user: entry.require_user,
-            scope: self.scope(tools, [&entry.paths, &entry.hosts, &entry.emails, &entry.names, &entry.tables]),
+            rate: entry.rate,
+            concurrency: entry.concurrency.map_or(DEFAULT_CONCURRENCY, NonZero::get),
+            scope: self.scope(tools, lists),
             tasks,
         }
     }
@@ -75,7 +85,7 @@ impl Compiler<'_> {
     fn scope(
         &mut self,
         tools: HashSet<usize>,
-        [paths, hosts, mails, names, tables]: [&Option<manifest::List>; 5],
+        [paths, hosts, mails, names, tables, resources, prompts]: [&Option<manifest::List>; 7],
     ) -> Scope {
         let Self { file, site, real, problems, .. } = self;
         let mut lists = Lists { file: *file, problems };
@@ -89,6 +99,11 @@ impl Compiler<'_> {
                 Ok((None, Word::parse(&emails::pattern(text)?, false)?))
             }),
             names: lists.compile(names, "names", Reason::ScopeName, |text, deny| Ok((None, Word::parse(text, deny)?))),
+            resources: lists.compile(resources, "resources", Reason::ScopeResource, |text, deny| {
+                Ok((None, UriPattern::parse(text, deny)?))
+            }),
+            prompts: lists
+                .compile(prompts, "prompts", Reason::ScopePrompt, |text, deny| Ok((None, Word::parse(text, deny)?))),
             tables: lists.compile(tables, "tables", Reason::ScopeTable, |text, _| Ok((None, Word::parse(text, true)?))),
         }
     }
@@ -101,7 +116,7 @@ impl Compiler<'_> {
             let found: Vec<_> = self
                 .tools
                 .iter()
-                .filter(|tool| matches_pieces(text.split('*'), &tool.id))
+                .filter(|tool| tool.method == Method::CallTool && matches_pieces(text.split('*'), &tool.id))
                 .map(|tool| tool.index)
                 .collect();
             let whole_upstream =
@@ -124,23 +139,23 @@ impl Compiler<'_> {
             if deny { &mut excluded } else { &mut granted }.extend(found);
         }
         granted.retain(|index| !excluded.contains(index));
+        // Resources are granted by URI, wherever they are. Prompts come with an upstream's tools.
+        let whole = |upstream: &str, sign: bool| {
+            patterns
+                .iter()
+                .map(|pattern| split_sign(pattern.get_ref()))
+                .any(|(deny, text)| deny == sign && (text == "*" || text.strip_suffix(".*") == Some(upstream)))
+        };
+        let reached: HashSet<_> =
+            granted.iter().filter_map(|index| Some(self.tools.get(*index)?.upstream.as_str())).collect();
+        let relayed = self.tools.iter().filter(|tool| match tool.method {
+            Method::CallTool => false,
+            _ if whole(&tool.upstream, true) => false,
+            Method::GetPrompt => reached.contains(tool.upstream.as_str()) || whole(&tool.upstream, false),
+            Method::ReadResource | Method::Subscribe | Method::Complete => true,
+        });
+        granted.extend(relayed.map(|tool| tool.index));
         granted
-    }
-
-    fn check_collisions(&mut self, agent: &Spanned<String>, granted: &HashSet<usize>) {
-        let mut seen = HashMap::default();
-        for tool in self.tools.iter().filter(|tool| granted.contains(&tool.index) && !tool.in_process) {
-            if let Some(other) = seen.insert(&tool.name, tool) {
-                let (agent, name) = (quoted(agent.get_ref()), quoted(&tool.name));
-                let message = format!(
-                    "name collision: agent {agent} would see both {} and {} as {name}",
-                    quoted(&other.id),
-                    quoted(&tool.id)
-                );
-                let help = format!("add `prefix = \"{0}_\"` to [upstream.{0}]", tool.upstream);
-                self.problems.push(self.file.problem(tool.span.clone(), message).help(help));
-            }
-        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Finds arguments that are plainly paths, URLs, addresses or tables and that the manifest does not mention. Left
 //! undeclared, each would be a way around the agent's lists.
 
-use super::{Bundle, Tool};
+use super::{Bundle, Method, Tool};
 use crate::Problems;
 use crate::manifest::TargetKind;
 use crate::schema::field::Field;
@@ -9,7 +9,7 @@ use crate::scope::lists::Scope;
 use crate::text::{quoted, words_of};
 
 pub(super) fn check(bundle: &Bundle, problems: &mut Problems) {
-    for tool in bundle.tools() {
+    for tool in bundle.tools().iter().filter(|tool| tool.method == Method::CallTool) {
         for (field, kind) in undeclared(tool) {
             let restricted = |scope: &Scope| scope.tools.contains(&tool.index) && list_for(scope, kind).is_some();
             let mut scopes = bundle

@@ -2,7 +2,9 @@
 
 mod agent;
 mod forgotten;
+mod relayed;
 mod tool;
+mod view;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,15 +14,17 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 pub use self::agent::Agent;
+pub use self::relayed::Method;
 pub(crate) use self::tool::TargetField;
 pub use self::tool::Tool;
+pub use self::view::View;
 use crate::manifest::{self, Manifest};
 use crate::rules::Rules;
+use crate::scope;
 use crate::scope::protected::Protected;
-use crate::scope::{self, Standing};
 use crate::source::File;
 use crate::text::quoted;
-use crate::{Call, Caller, LOCK_FILE, Lock, Moment, Problem, Problems, Refusal, Site, Source, ToolRef};
+use crate::{Call, LOCK_FILE, Lock, Moment, Problem, Problems, Site, Source, ToolRef};
 
 #[derive(Debug)]
 pub struct Bundle {
@@ -42,16 +46,11 @@ pub struct Bundle {
 impl Bundle {
     /// Compiles a bundle at a site that is not surveyed yet: `real` follows the links in an absolute path.
     /// [`Bundle::validate`] must pass before the result may become active.
-    pub fn survey(source: Source, mut site: Site, real: &dyn Fn(&str) -> String) -> Result<Self, Problems> {
+    pub fn survey(source: Source, site: Site, real: &dyn Fn(&str) -> String) -> Result<Self, Problems> {
         let mut links = BTreeMap::new();
-        let mut follow = |path: &str| links.entry(path.to_owned()).or_insert_with(|| real(path)).clone();
-        for name in Protected::names(&source, &site) {
-            follow(&name);
-        }
-        let mut bundle = Self::build(source, site.clone(), &mut follow)?;
-        site.links = links.into_iter().filter(|(written, real)| written != real).collect();
-        bundle.protected = Protected::new(&bundle.source, &site);
-        bundle.site = site;
+        let mut bundle =
+            Self::build(source, site, &mut |path| links.entry(path.to_owned()).or_insert_with(|| real(path)).clone())?;
+        bundle.site.links = links.into_iter().filter(|(written, real)| written != real).collect();
         Ok(bundle)
     }
 
@@ -75,7 +74,7 @@ impl Bundle {
         let agents = agent::compile_all(file, &manifest, &tools, &site, real, &mut problems);
         let rules = Rules::parse(&source, tools.len(), &mut problems);
         let mut by_name = HashMap::<_, Vec<_>>::default();
-        for tool in &tools {
+        for tool in tools.iter().filter(|tool| tool.method == Method::CallTool && !tool.in_process) {
             by_name.entry(tool.name.clone()).or_default().push(tool.index);
         }
         let digest = source.digest();
@@ -84,7 +83,7 @@ impl Bundle {
             digest,
             by_id: tools.iter().map(|tool| (tool.id.to_string(), tool.index)).collect(),
             by_name,
-            protected: Protected::new(&source, &site),
+            protected: Protected::new(&source, &manifest, &site, real),
             source,
             site,
             manifest,
@@ -169,10 +168,37 @@ impl Bundle {
         self.agents.get(name)
     }
 
-    /// The tools that a caller may be shown.
-    pub fn tools_of(&self, caller: &Caller) -> Result<impl Iterator<Item = &Tool>, Refusal> {
-        let standing = Standing::of(self, caller)?;
-        Ok(self.tools.iter().filter(move |tool| standing.has(tool)))
+    /// The stand-in for one kind of relayed read, if the upstream relays it.
+    pub fn relayed(&self, upstream: &str, method: Method) -> Option<&Tool> {
+        self.tool(&format!("{upstream}.{method}")).filter(|tool| tool.method == method)
+    }
+
+    /// Fails if an agent would see two tools under one name. Serving one upstream alone needs no such check.
+    pub fn check_names(&self) -> Result<(), Problems> {
+        let mut problems = Problems::default();
+        for tool in self
+            .tools
+            .iter()
+            .filter(|tool| self.by_name.get(&tool.name).is_some_and(|all| all.len() > 1 && all.contains(&tool.index)))
+        {
+            for agent in self.agents().filter(|agent| agent.scope.tools.contains(&tool.index)) {
+                let Some(other) = self
+                    .tools_named(&tool.name)
+                    .find(|other| other.index < tool.index && agent.scope.tools.contains(&other.index))
+                else {
+                    continue;
+                };
+                let (agent, name) = (quoted(&agent.name), quoted(&tool.name));
+                let message = format!(
+                    "name collision: agent {agent} would see both {} and {} as {name}",
+                    quoted(&other.id),
+                    quoted(&tool.id)
+                );
+                let help = format!("add `prefix = \"{0}_\"` to [upstream.{0}]", tool.upstream);
+                problems.push(self.file().problem(tool.span.clone(), message).help(help));
+            }
+        }
+        problems.or(())
     }
 
     /// The tool that a call names, if its caller may use it.
@@ -183,7 +209,7 @@ impl Bundle {
     /// The tool that a call names, granted or not, for the record.
     pub fn named_tool(&self, call: &Call) -> Option<&Tool> {
         self.granted_tool(call).or_else(|| match &call.tool {
-            ToolRef::Id(id) => self.tool(id),
+            ToolRef::Id(id) | ToolRef::Relay(id) => self.tool(id),
             ToolRef::Name(name) => self.tools_named(name).next(),
         })
     }

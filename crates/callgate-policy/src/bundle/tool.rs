@@ -9,12 +9,14 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use toml::Spanned;
 
-use super::forgotten;
+use super::{Method, forgotten};
 use crate::manifest::{self, Effect, Manifest, TargetKind};
 use crate::schema::Schema;
 use crate::schema::field::{Field, Step};
+use crate::schema::mirror::{Mirrored, mirrored};
 use crate::schema::shape::Shape;
 use crate::scope::MAX_TARGETS;
+use crate::scope::relayed::file_path;
 use crate::source::File;
 use crate::text::{quoted, suggestion};
 use crate::{Lock, Problem, Problems};
@@ -30,6 +32,7 @@ pub struct Tool {
     pub own_name: String,
     /// The name that MCP clients are shown.
     pub name: String,
+    pub method: Method,
     pub effect: Effect,
     pub category: Option<String>,
     pub needs_approval: bool,
@@ -46,6 +49,7 @@ pub struct Tool {
     suspected: OnceLock<Vec<TargetField>>,
     definition: Value,
     fingerprint: OnceLock<u64>,
+    mirrored: OnceLock<Option<Vec<Mirrored>>>,
 }
 
 #[derive(Debug)]
@@ -58,8 +62,14 @@ pub(crate) struct TargetField {
 pub(super) fn compile_all(file: File<'_>, manifest: &Manifest, lock: &Lock, problems: &mut Problems) -> Vec<Tool> {
     let mut tools = Vec::new();
     for (upstream_name, upstream) in &manifest.upstream {
-        for (name, entry) in &upstream.tool {
-            match Tool::compile(file, (upstream_name.get_ref(), upstream), (name, entry), lock, tools.len()) {
+        let relayed =
+            Method::ALL.iter().filter(|method| method.relay().is_some_and(|relay| upstream.relay.contains(&relay)));
+        let relayed: Vec<_> =
+            relayed.map(|method| (Spanned::new(upstream_name.span(), method.to_string()), *method)).collect();
+        let read = manifest::Tool::plain_read();
+        let declared = upstream.tool.iter().map(|(name, entry)| (name, entry, Method::CallTool));
+        for entry in declared.chain(relayed.iter().map(|(name, method)| (name, &read, *method))) {
+            match Tool::compile(file, (upstream_name.get_ref(), upstream), entry, lock, tools.len()) {
                 Ok(tool) => tools.push(tool),
                 Err(problem) => problems.push(problem),
             }
@@ -72,12 +82,16 @@ impl Tool {
     fn compile(
         file: File<'_>,
         (upstream_name, upstream): (&str, &manifest::Upstream),
-        (name, entry): (&Spanned<String>, &manifest::Tool),
+        (name, entry, method): (&Spanned<String>, &manifest::Tool, Method),
         lock: &Lock,
         index: usize,
     ) -> Result<Self, Problem> {
         let id = format!("{upstream_name}.{name}", name = name.get_ref());
         let mut definition = match lock.definition(upstream_name, name.get_ref()).filter(|pinned| pinned.is_object()) {
+            Some(_) if method != Method::CallTool => {
+                return Err(file.problem(name.span(), format!("{} is both a tool and a relayed read", quoted(&id))));
+            }
+            None if method != Method::CallTool => json!({ "inputSchema": method.schema() }),
             _ if upstream.in_process => json!({ "inputSchema": { "type": "object", "properties": {} } }),
             Some(pinned) => pinned.clone(),
             None => {
@@ -126,6 +140,8 @@ impl Tool {
             schema,
             definition,
             fingerprint: OnceLock::new(),
+            mirrored: OnceLock::new(),
+            method,
         })
     }
 
@@ -144,12 +160,20 @@ impl Tool {
         *self.fingerprint.get_or_init(|| foldhash::quality::FixedState::default().hash_one(self.definition(&self.name)))
     }
 
+    /// The arguments that also travel as HTTP headers. Nothing if the schema's marks are not valid.
+    pub fn mirrored(&self) -> Option<&[Mirrored]> {
+        self.mirrored.get_or_init(|| mirrored(self.schema.shown())).as_deref()
+    }
+
     pub fn is_usable(&self) -> bool {
         self.schema.validators().is_ok()
     }
 
     /// The paths on this machine that a call names, which the gateway must resolve before [`crate::inspect`].
     pub fn local_paths(&self, arguments: &Value) -> Vec<String> {
+        if matches!(self.method, Method::ReadResource | Method::Subscribe) && !self.remote_paths {
+            return arguments.get("uri").and_then(Value::as_str).and_then(file_path).into_iter().collect();
+        }
         let mut fields = self.target_fields().filter(|target| target.kind == TargetKind::Path).peekable();
         if self.remote_paths || fields.peek().is_none() {
             return Vec::new();

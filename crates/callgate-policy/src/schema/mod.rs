@@ -2,6 +2,7 @@
 
 mod explain;
 pub(crate) mod field;
+pub(crate) mod mirror;
 pub(crate) mod shape;
 pub(crate) mod tighten;
 

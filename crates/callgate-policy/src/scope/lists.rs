@@ -5,6 +5,7 @@ use globset::{GlobBuilder, GlobMatcher};
 
 use super::hosts::HostList;
 use super::paths::PathList;
+use super::relayed::UriPattern;
 use crate::text::{listed, quoted};
 use crate::{Reason, Refusal};
 
@@ -16,6 +17,8 @@ pub(crate) struct Scope {
     pub emails: Option<List<Word>>,
     pub names: Option<List<Word>>,
     pub tables: Option<List<Word>>,
+    pub resources: Option<List<UriPattern>>,
+    pub prompts: Option<List<Word>>,
 }
 
 #[derive(Debug)]
@@ -35,13 +38,19 @@ pub(crate) enum Answer {
     Excluded,
 }
 
+impl Answer {
+    pub fn of(granted: bool, excluded: bool) -> Self {
+        match (granted, excluded) {
+            (false, _) => Self::NotGranted,
+            (true, true) => Self::Excluded,
+            (true, false) => Self::Granted,
+        }
+    }
+}
+
 impl<P> List<P> {
     pub fn answer(&self, allows: impl Fn(&P) -> bool, denies: impl Fn(&P) -> bool) -> Answer {
-        match (self.allow.iter().any(allows), self.deny.iter().any(denies)) {
-            (false, _) => Answer::NotGranted,
-            (true, true) => Answer::Excluded,
-            (true, false) => Answer::Granted,
-        }
+        Answer::of(self.allow.iter().any(allows), self.deny.iter().any(denies))
     }
 }
 

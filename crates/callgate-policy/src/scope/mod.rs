@@ -2,9 +2,11 @@
 
 pub(crate) mod emails;
 pub(crate) mod hosts;
+pub(crate) mod limits;
 pub(crate) mod lists;
 pub(crate) mod paths;
 pub(crate) mod protected;
+pub(crate) mod relayed;
 
 use std::borrow::Cow;
 
@@ -15,7 +17,7 @@ use self::lists::Scope;
 use crate::bundle::TargetField;
 use crate::manifest::{Effect, TargetKind};
 use crate::text::quoted;
-use crate::{Agent, Bundle, Call, Caller, Facts, Findings, Reason, Refusal, Tool, ToolRef};
+use crate::{Agent, Bundle, Call, Caller, Facts, Findings, Method, Reason, Refusal, Tool, ToolRef};
 
 /// The most targets that one call may name.
 pub const MAX_TARGETS: usize = 10_000;
@@ -73,8 +75,13 @@ pub(crate) fn grant<'a>(bundle: &'a Bundle, call: &Call) -> Result<Grant<'a>, Re
         return Err(Refusal::new(Reason::ScopeCaller, message));
     }
     let tool = match &call.tool {
-        ToolRef::Id(id) => bundle.tool(id).filter(|tool| standing.has(tool)),
-        ToolRef::Name(name) => bundle.tools_named(name).find(|tool| standing.has(tool)),
+        ToolRef::Id(id) => bundle.tool(id).filter(|tool| tool.method == Method::CallTool && standing.has(tool)),
+        ToolRef::Relay(id) => bundle.tool(id).filter(|tool| tool.method != Method::CallTool && standing.has(tool)),
+        ToolRef::Name(name) => {
+            // A name that two tools share means neither.
+            let mut named = bundle.tools_named(name).filter(|tool| standing.has(tool));
+            named.next().filter(|_| named.next().is_none())
+        }
     };
     let unavailable =
         || Refusal::new(Reason::ScopeTool, "This tool is not available to you. Use one from your tool list.");
@@ -82,6 +89,9 @@ pub(crate) fn grant<'a>(bundle: &'a Bundle, call: &Call) -> Result<Grant<'a>, Re
 }
 
 pub(crate) fn inspect(bundle: &Bundle, grant: &Grant<'_>, call: &Call, facts: &Facts) -> Findings {
+    if grant.tool.method != Method::CallTool {
+        return Findings { scope: relayed::inspect(bundle, grant, call, facts).err(), ..Findings::default() };
+    }
     let mut inspection = Inspection { bundle, grant, facts, targets: Vec::new() };
     let (scope, effective) = match inspection.run(&call.arguments) {
         Ok(effective) => (None, effective),
@@ -118,10 +128,7 @@ impl Inspection<'_> {
                     _ => return Err(unreadable(format!("{} must be a string.", quoted(&place.to_string())))),
                 };
                 let name = place.to_string();
-                let replacement = self.judge(field, &name, text).map_err(|refusal| Refusal {
-                    message: format!("{} {}", quoted(&name), refusal.message),
-                    ..refusal
-                })?;
+                let replacement = self.judge(field, &name, text).map_err(|refusal| refusal.about(&quoted(&name)))?;
                 if let Some(replacement) = replacement.filter(|replacement| replacement != text)
                     && let Some(slot) = place.get_mut(effective.get_or_insert_with(|| arguments.as_ref().clone()))
                 {

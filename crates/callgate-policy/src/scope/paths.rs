@@ -104,17 +104,21 @@ fn any_match(globs: &[GlobMatcher], rest: &str) -> bool {
 }
 
 impl PathList {
-    /// Grants are tested on the one real path; exclusions on every name that the file had on the way there.
+    /// Grants are tested on the one real path.
     pub fn admits(&self, sent: &str, path: &ResolvedPath, displaces: bool) -> Answer {
-        let names = std::iter::once(&path.real).chain(&path.aliases).filter(|_| !self.deny.is_empty());
-        let names: Vec<_> = names.map(|name| fold(name)).collect();
-        self.answer(
-            |pattern| pattern.covers(&pattern.real, sent),
-            |pattern| {
-                let excluded = |root| names.iter().any(|name| pattern.excludes(root, name, displaces));
+        Answer::of(self.allow.iter().any(|pattern| pattern.covers(&pattern.real, sent)), self.excludes(path, displaces))
+    }
+
+    /// Exclusions are tested on every name that the file had on the way.
+    pub fn excludes(&self, path: &ResolvedPath, displaces: bool) -> bool {
+        let mut names =
+            std::iter::once(&path.real).chain(&path.aliases).filter(|_| !self.deny.is_empty()).map(|name| fold(name));
+        names.any(|name| {
+            self.deny.iter().any(|pattern| {
+                let excluded = |root| pattern.excludes(root, &name, displaces);
                 excluded(&pattern.real) || (pattern.lexical != pattern.real && excluded(&pattern.lexical))
-            },
-        )
+            })
+        })
     }
 
     pub fn admits_remote(&self, path: &str, displaces: bool) -> Answer {
@@ -153,7 +157,7 @@ pub(super) fn remote_path(text: &str) -> Result<String, &'static str> {
 }
 
 /// Removes dot segments and repeated slashes by text alone.
-fn normalise(path: &str) -> String {
+pub(super) fn normalise(path: &str) -> String {
     let absolute = path.starts_with('/');
     let mut parts = Vec::new();
     for part in path.split('/') {

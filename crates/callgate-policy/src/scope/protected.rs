@@ -1,27 +1,30 @@
 //! Keeps every tool away from callgate's own files, whatever the agent is granted.
 
-use super::paths::{below, fold};
-use crate::manifest::Effect;
+use super::paths::{absolute_path, below, fold, normalise};
+use crate::manifest::{Effect, Manifest, Upstream};
 use crate::{LOCK_FILE, RULE_EXTENSION, Reason, Refusal, ResolvedPath, Site, Source};
 
 #[derive(Debug)]
 pub(crate) struct Protected {
-    state: String,
     dir: String,
-    /// The bundle's files, each also under its real name where it is a link.
+    /// The state folder and the upstreams' credential files.
+    secrets: Vec<String>,
+    /// The bundle's files, and the certificates that it trusts.
     files: Vec<String>,
 }
 
 impl Protected {
-    /// The absolute names of a bundle's files.
-    pub fn names(source: &Source, site: &Site) -> Vec<String> {
-        let names = [site.manifest.as_str(), LOCK_FILE].into_iter().chain(source.rules.keys().map(String::as_str));
-        names.map(|name| format!("{}/{name}", site.dir.trim_end_matches('/'))).collect()
-    }
-
-    pub fn new(source: &Source, site: &Site) -> Self {
-        let files = Self::names(source, site).iter().flat_map(|name| [fold(name), fold(site.real(name))]).collect();
-        Self { state: fold(&site.state), dir: fold(&site.dir), files }
+    /// `real` follows the links in an absolute path. A file is protected under both of its names.
+    pub fn new(source: &Source, manifest: &Manifest, site: &Site, real: &mut dyn FnMut(&str) -> String) -> Self {
+        let mut both = |names: Vec<&str>| {
+            let absolute = names.into_iter().filter_map(|name| absolute_path(name, site).ok());
+            absolute.flat_map(|name| [fold(&real(&name)), fold(&normalise(&name))]).collect::<Vec<_>>()
+        };
+        let own = [site.manifest.as_str(), LOCK_FILE].into_iter().chain(source.rules.keys().map(String::as_str));
+        let files = both(own.chain(manifest.upstream.values().filter_map(|upstream| upstream.ca.as_deref())).collect());
+        let mut secrets = both(manifest.upstream.values().flat_map(Upstream::secret_files).collect());
+        secrets.push(fold(&site.state));
+        Self { dir: fold(&site.dir), secrets, files }
     }
 
     pub fn check(&self, path: &ResolvedPath, effect: Effect, displaces: bool) -> Result<(), Refusal> {
@@ -29,11 +32,11 @@ impl Protected {
             let joins_bundle =
                 || below(&name, &self.dir).is_some_and(|rest| !rest.contains('/') && rest.ends_with(RULE_EXTENSION));
             let holds = |inner: &String| below(inner, &name).is_some();
-            let fault = if below(&name, &self.state).is_some() {
-                "is in callgate's state folder, which no tool may touch"
+            let fault = if self.secrets.iter().any(|secret| below(&name, secret).is_some()) {
+                "is among callgate's keys, log and credentials, which no tool may touch"
             } else if effect != Effect::Read && (self.files.contains(&name) || joins_bundle()) {
                 "is part of callgate's policy, which no tool may change"
-            } else if displaces && (holds(&self.state) || self.files.iter().any(holds)) {
+            } else if displaces && self.secrets.iter().chain(&self.files).any(holds) {
                 "is a folder that holds callgate's own files, which no tool may move, replace or delete"
             } else {
                 continue;

@@ -37,6 +37,7 @@ pub fn compile(source: Source) -> Result<Bundle, Problems> {
         state: "/home/a/state".into(),
     };
     let bundle = Bundle::restore(source, site)?;
+    bundle.check_names()?;
     bundle.validate().map(|_| bundle)
 }
 
@@ -65,8 +66,9 @@ pub fn facts(bundle: &Bundle, call: &Call) -> Facts {
 }
 
 pub fn judge_at(bundle: &Bundle, call: &Call, time: &str) -> (Decision, Findings) {
-    let findings = inspect(bundle, call, &facts(bundle, call));
-    (decide(bundle, call, &findings, &State::default(), bundle.moment(time.parse().unwrap())), findings)
+    let facts = facts(bundle, call);
+    let findings = inspect(bundle, call, &facts);
+    (decide(bundle, call, &facts, &findings, &State::default(), bundle.moment(time.parse().unwrap())).0, findings)
 }
 
 pub fn judge(bundle: &Bundle, call: &Call) -> Decision {

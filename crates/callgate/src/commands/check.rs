@@ -1,39 +1,81 @@
-//! `callgate check`.
+//! `callgate check` and `callgate reload`.
 
-use callgate_policy::Problem;
+use callgate_gateway::files::Location;
+use callgate_ledger::Store;
+use callgate_policy::{Bundle, Method, Problem};
 use serde_json::json;
 
 use crate::cli::Cli;
 use crate::failure::{Failure, Found, count, say};
+use crate::place;
 
 pub fn run(cli: &Cli) -> Result<Found, Failure> {
-    let checked = cli.location()?.compile().map_err(Failure::from).and_then(|bundle| Ok((bundle.validate()?, bundle)));
-    let (warnings, bundle) = match checked {
-        Ok(checked) => checked,
-        // A fault in the bundle is what this command is there to find.
-        Err(failure @ Failure::Bundle(_)) => {
-            failure.report(cli.json);
-            return Ok(Found::Something);
-        }
-        Err(failure) => return Err(failure),
+    let location = cli.location()?;
+    let Some((bundle, warnings)) = checked(cli, &location)? else { return Ok(Found::Something) };
+    let tools = bundle.tools().iter().filter(|tool| tool.method == Method::CallTool).count();
+    let (agents, rules) = (bundle.agents().count(), bundle.rule_count());
+    let active = Store::open_existing(&location.state)
+        .ok()
+        .and_then(|store| store.active().ok()?)
+        .map(|active| active.is(&bundle));
+    if cli.json {
+        let counts = json!({ "ok": true, "policy_version": bundle.version(), "active": active == Some(true), "tools": tools, "agents": agents, "rules": rules, "warnings": warnings });
+        say!("{counts}")?;
+        return Ok(Found::Nothing);
+    }
+    warn(&warnings);
+    say!(
+        "Policy {} is valid: {}, {}, {}.",
+        bundle.version(),
+        count(tools, "tool"),
+        count(agents, "agent"),
+        count(rules, "rule")
+    )?;
+    if active == Some(false) {
+        say!("It is not the active one. `callgate reload` applies it to processes that are running.")?;
+    }
+    Ok(Found::Nothing)
+}
+
+pub fn reload(cli: &Cli) -> Result<Found, Failure> {
+    let location = cli.location()?;
+    let Some((bundle, warnings)) = checked(cli, &location)? else {
+        eprintln!("Nothing was reloaded: the policy that was active stays active.");
+        return Ok(Found::Something);
     };
-    let (tools, agents, rules) = (bundle.tools().len(), bundle.agents().count(), bundle.rule_count());
+    let changed = Store::open(&location.state)?.activate(&bundle, &place::operator())?;
     if cli.json {
         say!(
             "{}",
-            json!({ "ok": true, "policy_version": bundle.version(), "tools": tools, "agents": agents, "rules": rules, "warnings": warnings })
+            json!({ "ok": true, "policy_version": bundle.version(), "changed": changed, "warnings": warnings })
         )?;
     } else {
         warn(&warnings);
         say!(
-            "Policy {} is valid: {}, {}, {}.",
+            "Policy {} {}.",
             bundle.version(),
-            count(tools, "tool"),
-            count(agents, "agent"),
-            count(rules, "rule")
+            if changed { "is active from every process's next decision" } else { "was already active" }
         )?;
     }
     Ok(Found::Nothing)
+}
+
+/// A fault in the bundle is reported and gives nothing: it is what these commands are there to find.
+fn checked(cli: &Cli, location: &Location) -> Result<Option<(Bundle, Vec<Problem>)>, Failure> {
+    match location.compile().map_err(Failure::from).and_then(validated) {
+        Err(failure @ Failure::Bundle(_)) => {
+            failure.report(cli.json);
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+/// The bundle and its warnings.
+pub fn validated(bundle: Bundle) -> Result<(Bundle, Vec<Problem>), Failure> {
+    bundle.check_names()?;
+    let warnings = bundle.validate()?;
+    Ok((bundle, warnings))
 }
 
 pub fn warn(warnings: &[Problem]) {

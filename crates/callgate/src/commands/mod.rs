@@ -3,6 +3,7 @@
 pub mod check;
 pub mod lines;
 pub mod log;
+pub mod login;
 pub mod pin;
 pub mod replay;
 pub mod serve;

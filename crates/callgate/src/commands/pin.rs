@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
+use std::sync::Arc;
 
 use callgate_gateway::files::Location;
+use callgate_ledger::Store;
 use callgate_mcp::{Connection, Endpoint};
 use callgate_policy::manifest::Manifest;
 use callgate_policy::text::{listed, quoted, suggestion, visible};
-use callgate_policy::{LOCK_FILE, Lock, Problem, Problems, Source};
+use callgate_policy::{LOCK_FILE, Lock, Problem, Problems, Server, Source};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -47,6 +49,7 @@ pub fn run(cli: &Cli, check_only: bool) -> Result<Found, Failure> {
         changes.print()?;
         let tools = count(lock.tools.values().map(BTreeMap::len).sum::<usize>(), "tool");
         match (differs, check_only) {
+            (false, _) if !changes.unreachable.is_empty() => {}
             (false, _) => say!("{LOCK_FILE} is up to date: {tools}.")?,
             (true, true) => say!("{LOCK_FILE} is out of date; `callgate pin` accepts these changes.")?,
             (true, false) => say!("Pinned {tools} in {LOCK_FILE}.")?,
@@ -59,8 +62,8 @@ pub fn run(cli: &Cli, check_only: bool) -> Result<Found, Failure> {
         return Ok(Found::Something);
     }
     source.lock = Some(text);
-    match location.compile_source(source).map_err(Failure::from).and_then(|bundle| Ok(bundle.validate()?)) {
-        Ok(warnings) => super::check::warn(&warnings),
+    match location.compile_source(source).map_err(Failure::from).and_then(super::check::validated) {
+        Ok((_, warnings)) => super::check::warn(&warnings),
         Err(Failure::Bundle(problems)) => eprintln!("\nThe bundle does not load yet:\n\n{problems}"),
         Err(failure) => return Err(failure),
     }
@@ -70,22 +73,29 @@ pub fn run(cli: &Cli, check_only: bool) -> Result<Found, Failure> {
 /// Asks every upstream at once.
 async fn fetch(location: &Location, source: &Source, old: &Lock) -> Result<(Lock, Changes), Failure> {
     let manifest = Manifest::parse(&location.manifest, &source.manifest)?;
-    let dir = location.dir.to_string_lossy();
+    // Only where there is a store can there be a sign-in.
+    let (site, store) = (location.site(), Store::open_existing(&location.state).ok().map(Arc::new));
     let ask = |(name, entry): (&'_ toml::Spanned<String>, _)| {
-        Some((name.get_ref().clone(), entry, tokio::spawn(list(Endpoint::of(name.get_ref(), entry, &dir)?))))
+        Some((
+            name.get_ref().clone(),
+            entry,
+            tokio::spawn(list(Endpoint::of(name.get_ref(), entry, &site, None)?, store.clone())),
+        ))
     };
     let asked: Vec<_> = manifest.upstream.iter().filter_map(ask).collect();
     let (mut lock, mut changes, mut problems) = (Lock::default(), Changes::default(), Vec::new());
     lock.rule_files = source.rules.keys().cloned().collect();
     for (upstream, entry, answer) in asked {
-        let mut offered = match answer.await.unwrap_or_else(|error| Err(error.to_string())) {
+        let (server, mut offered) = match answer.await.unwrap_or_else(|error| Err(error.to_string())) {
             Ok(offered) => offered,
             Err(cause) => {
                 lock.tools.extend(old.tools.get(&upstream).map(|tools| (upstream.clone(), tools.clone())));
+                lock.servers.extend(old.servers.get(&upstream).map(|server| (upstream.clone(), server.clone())));
                 changes.unreachable.insert(upstream, cause);
                 continue;
             }
         };
+        lock.servers.insert(upstream.clone(), server);
         let pinned = lock.tools.entry(upstream.clone()).or_default();
         for name in entry.tool.keys() {
             let Some(definition) = offered.remove(name.get_ref()) else {
@@ -101,11 +111,12 @@ async fn fetch(location: &Location, source: &Source, old: &Lock) -> Result<(Lock
     if problems.is_empty() { Ok((lock, changes)) } else { Err(Problems(problems).into()) }
 }
 
-async fn list(endpoint: Endpoint) -> Result<BTreeMap<String, Value>, String> {
-    let connection = Connection::open(&endpoint).await?;
-    let tools = connection.tools().await;
+async fn list(endpoint: Endpoint, store: Option<Arc<Store>>) -> Result<(Server, BTreeMap<String, Value>), String> {
+    let connection = Connection::survey(&endpoint, store).await?;
+    let tools = connection.list("tools/list", "tools").await;
     connection.close().await;
-    Ok(tools?.into_iter().filter_map(|tool| Some((tool.get("name")?.as_str()?.to_owned(), tool))).collect())
+    let named = tools?.into_iter().filter_map(|tool| Some((tool.get("name")?.as_str()?.to_owned(), tool)));
+    Ok((connection.server().clone(), named.collect()))
 }
 
 /// A process that starts meanwhile reads the old lock or the new one, never half of either.
@@ -129,6 +140,7 @@ impl Changes {
                 tools.iter().map(move |(name, tool)| (format!("{upstream}.{name}"), tool.clone()))
             });
             tools
+                .chain(lock.servers.iter().map(|(name, server)| (format!("server {name}"), json!(server))))
                 .chain(lock.rule_files.iter().map(|name| (format!("rule file {name}"), Value::Null)))
                 .collect::<BTreeMap<_, _>>()
         };

@@ -4,9 +4,10 @@ use std::net::ToSocketAddrs;
 use std::sync::Arc;
 
 use callgate_gateway::files::Location;
-use callgate_gateway::{Gate, Identity, http, stdio};
+use callgate_gateway::{Gate, Identity, activate, http, stdio};
 use callgate_ledger::Store;
 use callgate_policy::Bundle;
+use callgate_policy::text::{quoted, suggestion};
 
 use crate::cli::{Cli, Serve, Who};
 use crate::failure::{Failure, Found};
@@ -15,15 +16,14 @@ use crate::{place, process};
 /// More threads than this would only wait for the log's one writer.
 const MOST_THREADS: usize = 8;
 
-pub fn stdio(cli: &Cli, who: &Who) -> Result<Found, Failure> {
+pub fn stdio(cli: &Cli, who: &Who, only: Option<&str>) -> Result<Found, Failure> {
     let location = cli.location()?;
-    let bundle = location.compile()?;
+    let bundle = compile(&location, only)?;
     let caller = who.caller(&bundle)?;
     process::run(1, async {
         let stop = process::stop_signal()?;
-        let gate = open(&location, bundle)?;
-        gate.warm(Some(&caller));
-        stdio::serve(Arc::clone(&gate), Identity::fixed(caller), stop).await;
+        let gate = open(location, bundle, only)?;
+        stdio::serve(Arc::clone(&gate), Identity::fixed(caller), only.map(str::to_owned), stop).await;
         gate.close().await;
         Ok(Found::Nothing)
     })?
@@ -31,7 +31,7 @@ pub fn stdio(cli: &Cli, who: &Who) -> Result<Found, Failure> {
 
 pub fn http(cli: &Cli, flags: &Serve) -> Result<Found, Failure> {
     let location = cli.location()?;
-    let bundle = location.compile()?;
+    let bundle = compile(&location, None)?;
     let anonymous =
         flags.anonymous.clone().map(|agent| Who { agent, user: None, task: None }.caller(&bundle)).transpose()?;
     let options = http::Options { anonymous, hosts: flags.allow_host.clone(), origins: flags.allow_origin.clone() };
@@ -39,17 +39,59 @@ pub fn http(cli: &Cli, flags: &Serve) -> Result<Found, Failure> {
         let stop = process::stop_signal()?;
         // Before the bundle becomes active, so that a start which fails changes nothing for other processes.
         let listener = listen(flags)?;
-        let gate = open(&location, bundle)?;
+        let gate = open(location, bundle, None)?;
         tracing::info!("listening on http://{}", listener.local_addr()?);
-        gate.warm(None);
+        gate.warm();
         http::serve(Arc::clone(&gate), listener, options, stop).await;
         gate.close().await;
         Ok(Found::Nothing)
     })?
 }
 
-fn open(location: &Location, bundle: Bundle) -> Result<Arc<Gate>, Failure> {
-    Ok(Gate::open(bundle, Store::open(&location.state)?, &place::operator())?)
+fn compile(location: &Location, only: Option<&str>) -> Result<Bundle, Failure> {
+    let bundle = location.compile()?;
+    let names: Vec<_> = bundle.upstreams().filter(|(_, upstream)| !upstream.in_process).map(|(name, _)| name).collect();
+    match only {
+        Some(name) if !names.contains(&name) => {
+            return Err(Failure::Usage(format!(
+                "the manifest has no MCP upstream {}; {}",
+                quoted(name),
+                suggestion(name, names)
+            )));
+        }
+        Some(_) => {}
+        None => bundle.check_names()?,
+    }
+    Ok(bundle)
+}
+
+/// Opens the gate, and reads the bundle again on every SIGHUP.
+fn open(location: Location, bundle: Bundle, only: Option<&str>) -> Result<Arc<Gate>, Failure> {
+    let mut hang_ups = process::HangUps::catch()?;
+    let gate = Gate::open(bundle, Store::open(&location.state)?, &place::operator())?;
+    let (store, only) = (Arc::clone(gate.ledger().store()), only.map(str::to_owned));
+    let reload = Arc::new(move || {
+        let reloaded = compile(&location, only.as_deref())
+            .and_then(|bundle| Ok((activate(&bundle, &store, &place::operator())?, bundle)));
+        match reloaded {
+            Ok((changed, bundle)) => tracing::info!(
+                "reloaded: policy {} {}",
+                bundle.version(),
+                if changed { "is active" } else { "was already active" }
+            ),
+            Err(failure) => {
+                tracing::error!("nothing was reloaded, and the policy that was active stays active: {failure}")
+            }
+        }
+    });
+    tokio::spawn(async move {
+        loop {
+            hang_ups.next().await;
+            let reload = Arc::clone(&reload);
+            drop(tokio::task::spawn_blocking(move || reload()).await);
+        }
+    });
+    Ok(gate)
 }
 
 fn listen(flags: &Serve) -> Result<tokio::net::TcpListener, Failure> {

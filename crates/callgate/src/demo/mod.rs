@@ -86,7 +86,7 @@ async fn play(location: &Location, quiet: bool) -> Result<(Vec<Value>, usize), F
         let call =
             Call::new(Arc::clone(&identity.caller), ToolRef::Id(format!("office.{tool}")), Some(arguments.clone()));
         let judged = gate
-            .call(&identity, Door::Api, call, None)
+            .call(&identity, call, Door::Api.into())
             .await
             .map_err(|rejected| Failure::Usage(rejected.to_string()))?;
         if !quiet {
@@ -112,7 +112,7 @@ fn write_bundle(location: &Location, manifest: &str) -> std::io::Result<()> {
 fn conclusion(judged: &Judged) -> String {
     match (&judged.decision.refusal, &judged.ran) {
         (Some(refusal), _) => format!("{} {refusal}", trace::paint("31", "deny")),
-        (None, Some(Ran { reply: Ok(reply), .. })) => {
+        (None, Some(Ran { reply: Ok((reply, _)), .. })) => {
             let result: Value = serde_json::from_slice(reply.bytes()).unwrap_or_default();
             format!(
                 "{} {}",

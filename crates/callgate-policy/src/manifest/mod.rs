@@ -1,12 +1,15 @@
 //! `callgate.toml` as it is written. Every table refuses keys that it does not know.
 
+mod upstream;
+
 use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
-use url::{Host, Url};
 
+pub use self::upstream::{OAuth, Relay, Setting, Upstream, is_loopback};
 use crate::decision::words;
 use crate::source::File;
 use crate::text::{closest, quoted, suggestion};
@@ -23,20 +26,6 @@ pub struct Manifest {
     pub upstream: Table<Upstream>,
     pub agent: Table<Agent>,
     pub user: Table<User>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Upstream {
-    pub command: Option<Vec<String>>,
-    pub url: Option<Spanned<String>>,
-    /// The tools run in the caller's own process, which asks `/v1/decisions` first.
-    pub in_process: bool,
-    /// Put before each tool's name for MCP clients.
-    pub prefix: String,
-    pub remote_paths: Option<bool>,
-    pub timeout: Option<Span>,
-    pub tool: Table<Tool>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -89,9 +78,13 @@ pub struct Agent {
     pub emails: Option<List>,
     pub names: Option<List>,
     pub tables: Option<List>,
+    pub resources: Option<List>,
+    pub prompts: Option<List>,
     pub groups: Vec<String>,
     pub read_only: bool,
     pub require_user: bool,
+    pub rate: Option<Rate>,
+    pub concurrency: Option<NonZeroUsize>,
     pub task: Table<Task>,
 }
 
@@ -105,6 +98,8 @@ pub struct Task {
     pub emails: Option<List>,
     pub names: Option<List>,
     pub tables: Option<List>,
+    pub resources: Option<List>,
+    pub prompts: Option<List>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -155,6 +150,45 @@ impl TryFrom<String> for Span {
     }
 }
 
+/// Calls in a length of time, such as `"100/m"` or `"20/10s"`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Rate {
+    pub calls: NonZeroU32,
+    pub per: Duration,
+}
+
+impl TryFrom<String> for Rate {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let parse = |(calls, per): (&str, &str)| {
+            let span = per.trim().parse::<Span>().or_else(|_| format!("1{}", per.trim()).parse());
+            Some(Self { calls: calls.trim().parse().ok()?, per: span.ok()?.0 })
+        };
+        text.split_once('/')
+            .and_then(parse)
+            .ok_or_else(|| format!("{} is not a rate such as \"100/m\" or \"20/10s\"", quoted(&text)))
+    }
+}
+
+impl Tool {
+    pub(crate) fn plain_read() -> Self {
+        let (targets, params) = (Table::new(), Table::new());
+        Self {
+            effect: Effect::Read,
+            category: None,
+            approval: None,
+            description: None,
+            timeout: None,
+            targets,
+            plain: List::new(),
+            works_in: List::new(),
+            params,
+        }
+    }
+}
+
 impl Manifest {
     pub fn parse(name: &str, text: &str) -> Result<Self, Problems> {
         let file = File { name, text };
@@ -166,53 +200,6 @@ impl Manifest {
             }
         }
         problems.or(manifest)
-    }
-}
-
-impl Upstream {
-    /// Whether path arguments name files on another machine, where links cannot be followed.
-    pub fn paths_are_remote(&self) -> bool {
-        let remote = || self.address().is_some_and(|url| !is_loopback(&url));
-        self.remote_paths.unwrap_or_else(remote)
-    }
-
-    pub fn address(&self) -> Option<Url> {
-        Url::parse(self.url.as_ref()?.get_ref()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
-    }
-
-    fn check(&self, file: File<'_>, name: &Spanned<String>) -> Result<(), Problem> {
-        let problem = |what: &str| file.problem(name.span(), format!("upstream {} {what}", quoted(name.get_ref())));
-        let legal = |text: &str| text.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');
-        if name.get_ref().is_empty() || !legal(name.get_ref()) {
-            return Err(problem("has a name that cannot start a tool id").help("use letters, digits, `_` and `-`"));
-        }
-        if !self.prefix.is_ascii() || !legal(&self.prefix) {
-            return Err(problem("has a prefix that clients would refuse").help("use A-Z, a-z, 0-9, `_` and `-`"));
-        }
-        if usize::from(self.command.is_some()) + usize::from(self.url.is_some()) + usize::from(self.in_process) != 1 {
-            return Err(problem("must say where its tools are, in exactly one way")
-                .help("set `command = [\"program\", \"argument\"]`, `url = \"https://…\"` or `in_process = true`"));
-        }
-        if self.command.as_ref().is_some_and(|command| command.first().is_none_or(String::is_empty)) {
-            return Err(problem("has an empty command").help("write `command = [\"program\", \"argument\"]`"));
-        }
-        match (&self.url, self.address()) {
-            (Some(url), None) => Err(file.problem(url.span(), "this is not an http or https URL")),
-            (Some(url), Some(address)) if address.password().is_some() || !address.username().is_empty() => Err(file
-                .problem(url.span(), "this URL holds a credential, and bundles are copied into the log")
-                .without_excerpt()
-                .help("remove the user name and password from the URL")),
-            _ => Ok(()),
-        }
-    }
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }
 

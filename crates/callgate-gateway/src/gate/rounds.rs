@@ -1,0 +1,117 @@
+//! Plays the rounds of a multi-round-trip request for a caller that does not know them. Each round is judged.
+
+use std::time::Duration;
+
+use callgate_ledger::record::Status;
+use callgate_mcp::wire::{Object, Reply, object};
+use callgate_mcp::{Ask, Endpoint, Event, Origin, capability_for};
+use callgate_policy::Call;
+use callgate_policy::text::quoted;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+use super::{Gate, Identity, Judged, Ran, Rejected, Via};
+
+const MAX_ROUNDS: usize = 32;
+
+/// How long a client may take over one request from a server.
+const INPUT_TIMEOUT: Duration = Duration::from_mins(10);
+
+/// A server's statement that it needs more before it can answer.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct InputRequired {
+    pub input_requests: Option<Object>,
+    pub request_state: Option<String>,
+}
+
+impl InputRequired {
+    pub fn parse(reply: &Reply) -> Option<Self> {
+        serde_json::from_slice(reply.bytes()).ok()
+    }
+
+    pub(super) fn is_relayed_by(&self, endpoint: &Endpoint) -> bool {
+        let relayed =
+            |request: &Value| method_of(request).and_then(capability_for).is_some_and(|part| endpoint.relays(part));
+        self.input_requests.iter().flat_map(Object::values).all(relayed)
+    }
+
+    /// The members that the next round adds to the request.
+    async fn gather(self, origin: Origin<'_>) -> Result<Object, String> {
+        let mut responses = Object::new();
+        for (key, mut request) in self.input_requests.unwrap_or_default() {
+            let method = method_of(&request).unwrap_or_default().to_owned();
+            let params = request.get_mut("params").map(Value::take).map(object).unwrap_or_default();
+            let answer = put_to_client(origin, method.clone(), params).await?;
+            responses.insert(
+                key,
+                answer.map_err(|error| {
+                    format!("your client declined {}: {}", quoted(&method), Reply::from(Err(error)).error_message())
+                })?,
+            );
+        }
+        if responses.is_empty() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        let responses = (!responses.is_empty()).then(|| ("inputResponses".to_owned(), responses.into()));
+        Ok(responses
+            .into_iter()
+            .chain(self.request_state.map(|state| ("requestState".to_owned(), state.into())))
+            .collect())
+    }
+}
+
+fn method_of(request: &Value) -> Option<&str> {
+    request.get("method")?.as_str()
+}
+
+pub(super) async fn put_to_client(
+    origin: Origin<'_>,
+    method: String,
+    params: Object,
+) -> Result<Result<Value, Value>, String> {
+    let declared =
+        capability_for(&method).zip(origin.capabilities).is_some_and(|(part, all)| all.contains_key(part.as_str()));
+    let listener = origin
+        .listener
+        .filter(|_| declared)
+        .ok_or_else(|| format!("the server needs {}, which your client does not offer", quoted(&method)))?;
+    let (answer, answered) = oneshot::channel();
+    drop(listener.send(Event::Ask(Ask { method, params, answer })).await);
+    tokio::time::timeout(INPUT_TIMEOUT, answered)
+        .await
+        .ok()
+        .and_then(Result::ok)
+        .ok_or_else(|| "your client did not answer the server's request".to_owned())
+}
+
+impl Gate {
+    /// Judges a call, records the decision and, if it is allowed and the door runs tools, runs it to its end.
+    pub async fn call(&self, identity: &Identity, mut call: Call, mut via: Via<'_>) -> Result<Judged, Rejected> {
+        let mut rounds = 0;
+        loop {
+            let admitted = self.admit(identity, call, via).await?;
+            let again = admitted.repeatable();
+            let judged = admitted.run(via).await;
+            let Some(input) = judged.input_required() else { return Ok(judged) };
+            rounds += 1;
+            let next = match again.filter(|_| rounds < MAX_ROUNDS) {
+                Some(again) => Box::pin(input.gather(via.origin)).await.map(|members| (again, members)),
+                None => Err("the server keeps asking for input".to_owned()),
+            };
+            let members;
+            (call, members) = match next {
+                Ok(next) => next,
+                Err(cause) => {
+                    let ran =
+                        Ran { status: Status::Error, reply: Err(format!("The call was not completed: {cause}.")) };
+                    return Ok(Judged { ran: Some(ran), ..judged });
+                }
+            };
+            call.envelope.retain(|key, _| key != "inputResponses" && key != "requestState");
+            call.envelope.extend(members);
+            via.continued = true;
+        }
+    }
+}

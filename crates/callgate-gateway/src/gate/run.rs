@@ -1,0 +1,160 @@
+//! Runs an admitted call, and records what became of it.
+
+use std::sync::Arc;
+
+use callgate_ledger::record::Status;
+use callgate_ledger::{Permit, Receipt};
+use callgate_mcp::wire::{Kind, Reply};
+use callgate_mcp::{Event, Failure, Subscription, Upstream};
+use callgate_policy::Call;
+use callgate_policy::text::quoted;
+
+use super::crowd::Place;
+use super::rounds::{InputRequired, put_to_client};
+use super::{Judged, Ran, Via};
+
+/// A call that has been decided, and holds its permit if it was allowed.
+#[must_use]
+pub(crate) struct Admitted {
+    judged: Judged,
+    permit: Option<Permit>,
+    route: Route,
+    _place: Option<Place>,
+}
+
+pub(super) enum Route {
+    To(Arc<Upstream>),
+    Down(String),
+    /// The tool has no upstream that callgate can reach.
+    Nowhere,
+}
+
+impl Admitted {
+    pub(super) fn new(judged: Judged, permit: Option<Permit>, route: Route, place: Option<Place>) -> Self {
+        Self { judged, permit, route, _place: place }
+    }
+
+    /// The call as it arrived, if its upstream may want it again with more input.
+    pub(super) fn repeatable(&self) -> Option<Call> {
+        let (Some(permit), Route::To(upstream)) = (&self.permit, &self.route) else { return None };
+        upstream.is_modern().then(|| permit.call().clone())
+    }
+
+    pub fn subscription(&self, uri: &str) -> Option<Subscription> {
+        let (Some(permit), Route::To(upstream)) = (&self.permit, &self.route) else { return None };
+        Some(Subscription::new(upstream, uri, permit))
+    }
+
+    /// Spends the permit on handing input to a call that is already running. A refusal comes back.
+    pub fn hand_over(self) -> Result<(), Box<Judged>> {
+        let permit = self.permit.ok_or(self.judged)?;
+        permit.spend().2.unanswered(Status::Continued, "input");
+        Ok(())
+    }
+
+    pub async fn run(self, via: Via<'_>) -> Judged {
+        let Some(permit) = self.permit else { return self.judged };
+        let ran = match &self.route {
+            Route::Nowhere => {
+                not_run(permit.spend().2, "in-process", "this tool runs in your own process. Ask /v1/decisions instead")
+            }
+            Route::Down(name) => unavailable(permit.spend().2, name),
+            Route::To(upstream) => {
+                if via.seat.is_some() {
+                    Box::pin(clear_backlog(via)).await;
+                }
+                match upstream.dispatch(permit, via.origin).await {
+                    (Ok(reply), receipt) => answered(receipt, reply, upstream),
+                    (Err(failure), receipt) => failed(receipt, &failure, upstream.name()),
+                }
+            }
+        };
+        Judged { ran: Some(ran), ..self.judged }
+    }
+}
+
+/// A server may have asked for the client's roots as it started. A client that can only be asked during a request is
+/// asked now, before the call that depends on the answer.
+async fn clear_backlog(via: Via<'_>) {
+    let Some(mut inbox) = via.seat.and_then(|seat| seat.inbox.try_lock().ok()) else { return };
+    while let Ok(event) = inbox.try_recv() {
+        if let Event::Ask(ask) = event
+            && !ask.answer.is_closed()
+            && let Ok(answer) = put_to_client(via.origin, ask.method, ask.params).await
+        {
+            drop(ask.answer.send(answer));
+            // Nothing says when the server has taken the answer in.
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+    }
+}
+
+fn answered(receipt: Receipt, reply: Reply, upstream: &Upstream) -> Ran {
+    let kind = reply.kind();
+    let status = match kind {
+        Kind::Complete { failed: false, .. } => Status::Ok,
+        Kind::Complete { .. } | Kind::Error => Status::Error,
+        Kind::InputRequired
+            if InputRequired::parse(&reply).is_some_and(|input| input.is_relayed_by(upstream.endpoint())) =>
+        {
+            Status::InputRequired
+        }
+        Kind::InputRequired => {
+            return withheld(
+                receipt,
+                "not-relayed",
+                "the server asks for input of a kind that is not relayed. Tell the user",
+            );
+        }
+        Kind::Unknown => {
+            return withheld(
+                receipt,
+                "unknown-result",
+                "the server answered with a task or another kind of result that cannot be inspected",
+            );
+        }
+    };
+    receipt.answered(status, reply.bytes());
+    Ran { status, reply: Ok((reply, kind)) }
+}
+
+fn failed(receipt: Receipt, failure: &Failure, upstream: &str) -> Ran {
+    // The details may quote the server's own output, so they are for the operator.
+    let name = quoted(upstream);
+    tracing::warn!("a call to upstream {name} failed: {failure}");
+    match failure {
+        Failure::NotSent(_) | Failure::Expired => unavailable(receipt, upstream),
+        Failure::Refused(_) => {
+            not_run(receipt, "turned-away", &format!("upstream {name} turned the request away. Tell the user"))
+        }
+        Failure::Lost(_) => unknown(receipt, "lost", &format!("upstream {name} failed before it answered")),
+        Failure::TimedOut(_) => unknown(receipt, "deadline", &format!("upstream {name} gave {failure}")),
+        Failure::TooLarge => withheld(receipt, "too-large", &format!("{failure}. Ask for less")),
+    }
+}
+
+fn unavailable(receipt: Receipt, upstream: &str) -> Ran {
+    not_run(receipt, "unavailable", &format!("upstream {} is unavailable. Try again later", quoted(upstream)))
+}
+
+fn not_run(receipt: Receipt, cause: &'static str, why: &str) -> Ran {
+    unanswered(receipt, Status::NotRun, cause, format!("This call was allowed but did not run: {why}."))
+}
+
+fn unknown(receipt: Receipt, cause: &'static str, why: &str) -> Ran {
+    unanswered(
+        receipt,
+        Status::Unknown,
+        cause,
+        format!("The call may have run, outcome unknown: {why}. Check before you repeat it."),
+    )
+}
+
+fn withheld(receipt: Receipt, cause: &'static str, why: &str) -> Ran {
+    unanswered(receipt, Status::Withheld, cause, format!("The call ran, result withheld: {why}."))
+}
+
+fn unanswered(receipt: Receipt, status: Status, cause: &'static str, message: String) -> Ran {
+    receipt.unanswered(status, cause);
+    Ran { status, reply: Err(message) }
+}

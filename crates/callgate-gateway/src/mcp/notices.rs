@@ -1,0 +1,178 @@
+//! Tells a client of the changes that concern it: unasked before 2026-07-28, and on `subscriptions/listen` since.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use callgate_mcp::wire::{self, Object, Reply, meta, object};
+use callgate_mcp::{Notice, Subscription};
+use callgate_policy::Method;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::{broadcast, watch};
+
+use super::client::Profile;
+use super::{Output, Request, Sender, Stop, invalid};
+use crate::gate::{Live, Via};
+
+const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
+
+/// Follows what the gate and the upstreams announce, for one client.
+struct Watcher<'a> {
+    from: &'a Sender,
+    profile: &'a Profile,
+    subscriptions: &'a Mutex<Vec<Subscription>>,
+    changes: watch::Receiver<()>,
+    notices: broadcast::Receiver<Arc<Notice>>,
+    /// A fingerprint of each of [`LISTS`] as the client last knew it.
+    known: [u64; 3],
+}
+
+impl<'a> Watcher<'a> {
+    fn new(from: &'a Sender, profile: &'a Profile, subscriptions: &'a Mutex<Vec<Subscription>>) -> Self {
+        let (changes, notices) = from.gate.changes();
+        let mut watcher = Self { from, profile, subscriptions, changes, notices, known: [0; 3] };
+        watcher.known = watcher.fingerprints(&from.gate.live());
+        watcher
+    }
+
+    /// The next notifications, or nothing once the client's credential has lapsed. Nothing is lost if this is dropped.
+    async fn next(&mut self) -> Option<Vec<(String, Object)>> {
+        let notice = tokio::select! {
+            _ = self.changes.changed() => None,
+            notice = self.notices.recv() => notice.ok(),
+        };
+        let live = self.from.gate.live();
+        self.from.gate.confirm(&self.from.identity, &live, self.from.door).ok()?;
+        if let Some(notice) = notice {
+            return Some(
+                self.concerns(&notice, &live)
+                    .then(|| (notice.method.clone(), notice.params.clone()))
+                    .into_iter()
+                    .collect(),
+            );
+        }
+        let (before, now) = (self.known, self.fingerprints(&live));
+        self.known = now;
+        let changed = LISTS.iter().zip(before.into_iter().zip(now)).filter(|(_, (before, now))| before != now);
+        Some(changed.map(|(list, _)| (format!("notifications/{list}/list_changed"), Object::new())).collect())
+    }
+
+    fn concerns(&self, notice: &Notice, live: &Live) -> bool {
+        let Some(view) = self.from.view(live) else { return false };
+        let reaches = |method| view.granted(method).any(|tool| tool.upstream == notice.upstream);
+        match notice.method.as_str() {
+            "notifications/prompts/list_changed" => reaches(Method::GetPrompt),
+            "notifications/resources/list_changed" => reaches(Method::ReadResource),
+            "notifications/resources/updated" => notice.params.get("uri").and_then(Value::as_str).is_some_and(|uri| {
+                view.shows_resource(uri)
+                    && self.subscriptions.lock().iter().any(|subscription| subscription.covers(notice, uri))
+            }),
+            method => {
+                let own = notice.only_for.as_ref() == Some(&self.from.identity.caller)
+                    && view.everything().any(|tool| tool.upstream == notice.upstream);
+                own && self.from.client.profile().wants(method, &notice.params)
+            }
+        }
+    }
+
+    fn fingerprints(&self, live: &Live) -> [u64; 3] {
+        let Some(view) = self.from.view(live) else { return [0; 3] };
+        let mut tools = DefaultHasher::new();
+        let via = Via { glancing: true, ..self.from.via(self.profile, None) };
+        self.from.gate.usable_tools(live, view, via).iter().for_each(|tool| tool.fingerprint().hash(&mut tools));
+        // Which prompts and resources are shown depends on the whole bundle.
+        let relayed = |method| {
+            view.granted(method)
+                .next()
+                .and_then(|_| u64::from_str_radix(live.bundle.version(), 16).ok())
+                .unwrap_or_default()
+        };
+        [tools.finish(), relayed(Method::GetPrompt), relayed(Method::ReadResource)]
+    }
+}
+
+/// Serves a client that has made a handshake, until it leaves or its credential lapses.
+pub(crate) async fn serve_notices(from: &Sender, output: &Output) {
+    let mut handshake = from.client.handshake.subscribe();
+    let Ok(Some(profile)) = handshake.wait_for(Option::is_some).await.map(|profile| profile.clone()) else { return };
+    let mut watcher = Watcher::new(from, &profile, &from.client.subscriptions);
+    let announce = async {
+        while let Some(notifications) = watcher.next().await {
+            for (method, params) in notifications {
+                drop(output.send(wire::notification(&method, &params)).await);
+            }
+        }
+    };
+    let pass_on = async {
+        let Some(seat) = &profile.seat else { return std::future::pending().await };
+        let mut inbox = seat.inbox.lock().await;
+        while let Some(event) = inbox.recv().await {
+            from.client.forward(event, output).await;
+        }
+    };
+    tokio::select! {
+        () = announce => {}
+        () = pass_on => {}
+        () = output.closed() => {}
+        _ = handshake.wait_for(Option::is_none) => {}
+    }
+}
+
+impl Request {
+    /// `subscriptions/listen`. Each resource in it is judged; the acknowledgement names the ones that were granted.
+    pub(super) async fn listen(&mut self, output: Output) -> Result<Reply, Stop> {
+        let asked = object(
+            self.params
+                .swap_remove("notifications")
+                .filter(Value::is_object)
+                .ok_or_else(|| invalid("`notifications` must be an object"))?,
+        );
+        // A request that lasts must not keep a seat that the client's calls would otherwise use.
+        self.profile.seat = self.from.client.lasting_seat.clone();
+        let offered = self.introduction(&self.from.gate.live()).swap_remove("capabilities").unwrap_or_default();
+        let lists: Vec<_> = LISTS
+            .into_iter()
+            .filter(|list| {
+                offered.get(list).is_some() && asked.get(&format!("{list}ListChanged")) == Some(&true.into())
+            })
+            .collect();
+        let subscriptions = Mutex::new(Vec::new());
+        let mut watcher = Watcher::new(&self.from, &self.profile, &subscriptions);
+        let uris =
+            asked.get("resourceSubscriptions").and_then(Value::as_array).filter(|_| offered.get("resources").is_some());
+        for (held, uri) in uris.into_iter().flatten().enumerate() {
+            let (_, subscription) = self.subscribe(object(json!({ "uri": uri })), held).await?;
+            subscriptions.lock().extend(subscription);
+        }
+        let mut granted: Object = lists.iter().map(|list| (format!("{list}ListChanged"), true.into())).collect();
+        let uris: Vec<_> = subscriptions.lock().iter().map(|subscription| subscription.uri().to_owned()).collect();
+        granted.extend((!uris.is_empty()).then(|| ("resourceSubscriptions".to_owned(), uris.into())));
+        let send = async |method: &str, mut params: Object| {
+            meta::of(&mut params)
+                .into_iter()
+                .for_each(|meta| drop(meta.insert(meta::SUBSCRIPTION.into(), self.id.clone())));
+            drop(output.send(wire::notification(method, &params)).await);
+        };
+        let wanted = |method: &str| {
+            method == "notifications/resources/updated"
+                || lists.iter().any(|list| method == format!("notifications/{list}/list_changed"))
+        };
+        let announce = async {
+            send("notifications/subscriptions/acknowledged", object(json!({ "notifications": granted }))).await;
+            while let Some(notifications) = watcher.next().await {
+                for (method, params) in notifications {
+                    if wanted(&method) {
+                        send(&method, params).await;
+                    }
+                }
+            }
+        };
+        let mut draining = self.from.gate.draining.subscribe();
+        tokio::select! {
+            biased;
+            () = announce => {}
+            _ = draining.wait_for(|draining| *draining) => {}
+        }
+        Ok(Reply::result(&json!({ "resultType": "complete", "_meta": { meta::SUBSCRIPTION: self.id } })))
+    }
+}

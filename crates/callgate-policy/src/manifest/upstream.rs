@@ -1,0 +1,182 @@
+//! `[upstream.NAME]`: where tools live, how to reach them, and which parts of MCP are relayed.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use toml::Spanned;
+use url::{Host, Url};
+
+use super::{Span, Table, Tool};
+use crate::Problem;
+use crate::decision::words;
+use crate::source::File;
+use crate::text::{quoted, words_of};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Upstream {
+    pub command: Option<Vec<String>>,
+    pub url: Option<Spanned<String>>,
+    /// The tools run in the caller's own process, which asks `/v1/decisions` first.
+    pub in_process: bool,
+    /// Put before each tool's and prompt's name for MCP clients.
+    pub prefix: String,
+    pub remote_paths: Option<bool>,
+    pub timeout: Option<Span>,
+    pub relay: BTreeSet<Relay>,
+    pub env: Table<Setting>,
+    pub headers: Table<Setting>,
+    pub ca: Option<String>,
+    pub oauth: Option<OAuth>,
+    pub tool: Table<Tool>,
+}
+
+words! {
+    /// A part of MCP besides tools.
+    Relay {
+        Resources = "resources", Prompts = "prompts", Completion = "completion", Logging = "logging",
+        Sampling = "sampling", Elicitation = "elicitation", Roots = "roots",
+    }
+}
+
+/// A value that is given outright, or a secret that is named by where it is kept.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub enum Setting {
+    Text(String),
+    Env { name: String, prefix: String },
+    File { path: String, prefix: String },
+}
+
+/// A client that was registered with the upstream's authorization server beforehand.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OAuth {
+    pub client_id: Option<String>,
+    pub client_secret: Option<Setting>,
+    pub scopes: Vec<String>,
+    /// For a server that needs the exact address to which it sends the browser back.
+    pub redirect_port: u16,
+}
+
+impl TryFrom<toml::Value> for Setting {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        const FORM: &str =
+            "write \"text\", { env = \"VARIABLE\" } or { file = \"path\" }; the last two may have a `prefix`";
+        let toml::Value::Table(mut table) = value else {
+            return value.as_str().map(|text| Self::Text(text.to_owned())).ok_or(FORM);
+        };
+        let mut take = |key| table.remove(key).map(|value| value.as_str().map(str::to_owned).ok_or(FORM)).transpose();
+        let (env, file, prefix) = (take("env")?, take("file")?, take("prefix")?.unwrap_or_default());
+        match (env, file, table.is_empty()) {
+            (Some(name), None, true) => Ok(Self::Env { name, prefix }),
+            (None, Some(path), true) => Ok(Self::File { path, prefix }),
+            _ => Err(FORM),
+        }
+    }
+}
+
+impl Upstream {
+    /// Whether path arguments name files on another machine, where links cannot be followed.
+    pub fn paths_are_remote(&self) -> bool {
+        let remote = || self.address().is_some_and(|url| !is_loopback(&url));
+        self.remote_paths.unwrap_or_else(remote)
+    }
+
+    pub fn address(&self) -> Option<Url> {
+        Url::parse(self.url.as_ref()?.get_ref()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    }
+
+    /// The files that hold this upstream's credentials, as written.
+    pub(crate) fn secret_files(&self) -> impl Iterator<Item = &str> {
+        let oauth = self.oauth.iter().filter_map(|oauth| oauth.client_secret.as_ref());
+        self.env.values().chain(self.headers.values()).chain(oauth).filter_map(|setting| match setting {
+            Setting::File { path, .. } => Some(path.as_str()),
+            _ => None,
+        })
+    }
+
+    pub(super) fn check(&self, file: File<'_>, name: &Spanned<String>) -> Result<(), Problem> {
+        let problem = |what: &str| file.problem(name.span(), format!("upstream {} {what}", quoted(name.get_ref())));
+        let legal = |text: &str| text.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');
+        if name.get_ref().is_empty() || !legal(name.get_ref()) {
+            return Err(problem("has a name that cannot start a tool id").help("use letters, digits, `_` and `-`"));
+        }
+        if !self.prefix.is_ascii() || !legal(&self.prefix) {
+            return Err(problem("has a prefix that clients would refuse").help("use A-Z, a-z, 0-9, `_` and `-`"));
+        }
+        if usize::from(self.command.is_some()) + usize::from(self.url.is_some()) + usize::from(self.in_process) != 1 {
+            return Err(problem("must say where its tools are, in exactly one way")
+                .help("set `command = [\"program\", \"argument\"]`, `url = \"https://…\"` or `in_process = true`"));
+        }
+        if self.command.as_ref().is_some_and(|command| command.first().is_none_or(String::is_empty)) {
+            return Err(problem("has an empty command").help("write `command = [\"program\", \"argument\"]`"));
+        }
+        if self.url.is_none() && (!self.headers.is_empty() || self.ca.is_some() || self.oauth.is_some()) {
+            return Err(problem("has `headers`, `ca` or `oauth`, which need a `url`").help("a command takes `env`"));
+        }
+        if (self.command.is_none() && !self.env.is_empty()) || (self.in_process && !self.relay.is_empty()) {
+            return Err(
+                problem("has a setting that it cannot use").help("`env` needs a `command`, and `relay` an MCP server")
+            );
+        }
+        if let Some(url) = self.url.as_ref().filter(|_| self.address().is_none()) {
+            return Err(file.problem(url.span(), "this is not an http or https URL"));
+        }
+        self.check_credentials(file, name)
+    }
+
+    /// A bundle is copied into the log and into every export, so it must hold no secret.
+    fn check_credentials(&self, file: File<'_>, name: &Spanned<String>) -> Result<(), Problem> {
+        let held = |span, what: &str| {
+            let problem = file.problem(span, format!("{what} holds a credential, and bundles are copied into the log"));
+            Err(problem
+                .without_excerpt()
+                .help("name it instead, in `headers` or `env`: { env = \"VARIABLE\" } or { file = \"path\" }"))
+        };
+        let in_url = |url: Url| {
+            url.password().is_some()
+                || !url.username().is_empty()
+                || url.query_pairs().any(|(key, _)| names_a_secret(&key))
+        };
+        if let Some(url) = self.url.as_ref().filter(|_| self.address().is_some_and(in_url)) {
+            return held(url.span(), "this URL");
+        }
+        let outright = |setting: &Setting| matches!(setting, Setting::Text(text) if !text.is_empty());
+        if let Some((key, _)) = self
+            .env
+            .iter()
+            .chain(&self.headers)
+            .find(|(key, setting)| outright(setting) && names_a_secret(key.get_ref()))
+        {
+            return held(key.span(), &quoted(key.get_ref()));
+        }
+        if self.oauth.iter().filter_map(|oauth| oauth.client_secret.as_ref()).any(outright) {
+            return held(name.span(), "this upstream's `client_secret`");
+        }
+        Ok(())
+    }
+}
+
+fn names_a_secret(name: &str) -> bool {
+    match words_of(name).as_slice() {
+        [.., last]
+            if matches!(last.as_str(), "authorization" | "cookie" | "token" | "secret" | "password" | "apikey") =>
+        {
+            true
+        }
+        [.., kind, last] => last == "key" && matches!(kind.as_str(), "api" | "access" | "secret" | "private"),
+        _ => false,
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}

@@ -1,0 +1,50 @@
+//! `callgate login`.
+
+use std::process::{Command, Stdio};
+
+use callgate_ledger::Store;
+use callgate_mcp::{Endpoint, Login};
+use callgate_policy::manifest::Manifest;
+use callgate_policy::text::{quoted, suggestion};
+use serde_json::json;
+
+use crate::cli::Cli;
+use crate::failure::{Failure, Found, say};
+use crate::{place, process};
+
+pub fn run(cli: &Cli, name: &str, use_browser: bool) -> Result<Found, Failure> {
+    // Only the manifest is read, since the upstream cannot be pinned before this has run.
+    let location = cli.location()?;
+    let manifest = Manifest::parse(&location.manifest, &location.source()?.manifest)?;
+    let names = manifest.upstream.keys().map(|name| name.get_ref().as_str());
+    let endpoint = manifest.upstream.get(name).and_then(|entry| Endpoint::of(name, entry, &location.site(), None));
+    let endpoint = endpoint.ok_or_else(|| {
+        Failure::Usage(format!("the manifest has no MCP upstream {}; {}", quoted(name), suggestion(name, names)))
+    })?;
+    let store = Store::open(&location.state)?;
+    let failed = |cause| Failure::Usage(format!("cannot sign in to {}: {cause}", quoted(name)));
+    process::run(1, async {
+        let login = Login::begin(&endpoint).await.map_err(failed)?;
+        eprintln!("Open this address to sign in:");
+        if cli.json { say!("{}", json!({ "url": login.url.as_str() })) } else { say!("{}", login.url) }?;
+        if use_browser {
+            open(login.url.as_str());
+        }
+        login.finish(&store, place::operator()).await.map_err(failed)?;
+        eprintln!("Signed in to {name}.");
+        Ok(Found::Nothing)
+    })?
+}
+
+/// The address is one argument and starts with `http`, so no program takes it for more. If this fails, it was printed.
+fn open(address: &str) {
+    let usual = if cfg!(target_os = "macos") {
+        "open"
+    } else if cfg!(windows) {
+        "explorer"
+    } else {
+        "xdg-open"
+    };
+    let browser = std::env::var_os("BROWSER").unwrap_or_else(|| usual.into());
+    drop(Command::new(browser).arg(address).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn());
+}
