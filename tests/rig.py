@@ -2,9 +2,11 @@
 
 import json
 import sys
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import anyio
 from mcp import Client, StdioServerParameters
@@ -14,6 +16,8 @@ from mcp.types import CallToolResult, TextContent
 from driver import ROOT, Bundle, Json
 
 PATIENCE = 30  # seconds; only a hang should reach it
+
+T = TypeVar("T")
 
 
 def node_peer(name: str) -> str:
@@ -67,3 +71,12 @@ async def eventually(condition: Callable[[], bool]) -> None:
     with anyio.fail_after(PATIENCE):
         while not condition():  # noqa: ASYNC110 (the change comes from another process)
             await anyio.sleep(0.02)
+
+
+def until(find: Callable[[], T]) -> T:
+    """Waits for a change that another process makes, and returns the first value that is true."""
+    deadline = time.monotonic() + PATIENCE
+    while not (found := find()):
+        assert time.monotonic() < deadline, "what was awaited did not happen"
+        time.sleep(0.01)
+    return found
