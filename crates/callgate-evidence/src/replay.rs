@@ -17,11 +17,15 @@ pub struct Report {
     pub records: u64,
     pub decisions: u64,
     pub matched: u64,
-    /// Decisions that the evaluator which made them does not make again, and entries that cannot be read.
+    /// Decisions that the evaluator which made them does not make again.
     pub mismatched: u64,
     /// Decisions of another evaluator that this one would make differently.
     pub drifted: u64,
     pub without_payload: u64,
+    pub unreadable_lines: u64,
+    /// Whether a checkpoint ended the log, as one ends every export.
+    #[serde(skip)]
+    pub closed: bool,
     pub differences: Vec<Difference>,
 }
 
@@ -54,6 +58,7 @@ impl Replay {
             Line::Checkpoint { .. } => Ok(None),
             Line::Unreadable(fault) => Err(fault.clone()),
         });
+        self.report.closed = matches!(lines.last(), Some(Line::Checkpoint { .. }));
         let mut decisions = Vec::new();
         for line in parsed {
             self.report.records += u64::from(matches!(line, Ok(Some(_))));
@@ -65,11 +70,10 @@ impl Replay {
                     decisions.push((entry, record, self.active.clone()))
                 }
                 Ok(_) => {}
-                Err(message) => self.report.add(Finding::Differs(Difference {
-                    record: "unreadable".to_owned(),
-                    drift: false,
-                    message,
-                })),
+                Err(message) => {
+                    self.report.unreadable_lines += 1;
+                    self.report.note(Difference { record: "unreadable".to_owned(), drift: false, message });
+                }
             }
         }
         self.report.decisions += decisions.len() as u64;
@@ -100,10 +104,14 @@ impl Report {
             Finding::WithoutPayload => self.without_payload += 1,
             Finding::Differs(difference) => {
                 *if difference.drift { &mut self.drifted } else { &mut self.mismatched } += 1;
-                if self.differences.len() < EXAMPLES {
-                    self.differences.push(difference);
-                }
+                self.note(difference);
             }
+        }
+    }
+
+    fn note(&mut self, difference: Difference) {
+        if self.differences.len() < EXAMPLES {
+            self.differences.push(difference);
         }
     }
 }
@@ -126,7 +134,7 @@ fn replay(entry: &Entry, record: &Record<'_, &RawValue>, bundle: Option<&Result<
             Ok(()) => Finding::Matched,
             Err(message) => differs(body.evaluator != EVALUATOR, &message),
         },
-        Some(Err(fault)) => differs(false, fault),
+        Some(Err(fault)) => differs(body.evaluator != EVALUATOR, fault),
         _ => differs(false, "it was not decided under the bundle that was active"),
     }
 }

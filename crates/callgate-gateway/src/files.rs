@@ -34,6 +34,11 @@ impl Location {
             // Editors and macOS leave `.#rules.cedar` and `._rules.cedar` beside the real file.
             if name.to_lowercase().ends_with(RULE_EXTENSION) && !name.starts_with(".#") && !name.starts_with("._") {
                 source.rules.insert(name.clone(), read(&name)?);
+            } else if name.to_lowercase().ends_with(".cedar.txt") {
+                tracing::warn!(
+                    "{} is not read as rules: its name must end with {RULE_EXTENSION}",
+                    callgate_policy::text::visible(&name)
+                );
             }
         }
         Ok(source)

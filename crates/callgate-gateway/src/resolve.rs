@@ -1,6 +1,6 @@
 //! Follows a path as the operating system would, including one that does not exist yet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::ErrorKind;
 
@@ -11,15 +11,32 @@ use icu_normalizer::ComposingNormalizerBorrowed;
 const MAX_LENGTH: usize = 4096;
 const MAX_LINKS: usize = 40;
 
+/// All of one call's resolved paths together, which links can make much longer than the call.
+const MAX_TOTAL: usize = 8 << 20;
+
+/// The entries of each folder that was searched, by their composed names.
+type Listings = HashMap<String, HashMap<String, String>>;
+
 pub(crate) fn paths_of(bundle: &Bundle, tool: &Tool, call: &Call) -> BTreeMap<String, Result<ResolvedPath, String>> {
-    let mut paths = BTreeMap::new();
+    let (mut paths, mut listings, mut total) = (BTreeMap::new(), Listings::new(), 0);
     for given in tool.local_paths(&call.arguments) {
-        paths.entry(given).or_insert_with_key(|given: &String| path(&absolute_path(given, bundle.site())?));
+        paths.entry(given).or_insert_with_key(|given: &String| {
+            if total > MAX_TOTAL {
+                return Err("this call's paths are too long together".to_owned());
+            }
+            let resolved = follow(&absolute_path(given, bundle.site())?, &mut listings)?;
+            total += resolved.aliases.iter().chain([&resolved.real]).map(String::len).sum::<usize>();
+            Ok(resolved)
+        });
     }
     paths
 }
 
 pub(crate) fn path(absolute: &str) -> Result<ResolvedPath, String> {
+    follow(absolute, &mut Listings::new())
+}
+
+fn follow(absolute: &str, listings: &mut Listings) -> Result<ResolvedPath, String> {
     if absolute.len() > MAX_LENGTH || absolute.contains('\0') {
         return Err(format!("it holds a NUL or is longer than {MAX_LENGTH} bytes"));
     }
@@ -27,6 +44,9 @@ pub(crate) fn path(absolute: &str) -> Result<ResolvedPath, String> {
     let mut pending: Vec<_> = components(absolute).collect();
     let mut links = 0;
     while let Some(name) = pending.pop() {
+        if links > MAX_LINKS {
+            return Err("it goes through too many links".to_owned());
+        }
         let parent = resolved.real.len();
         if name == ".." {
             resolved.real.truncate(resolved.real.rfind('/').unwrap_or_default());
@@ -41,8 +61,10 @@ pub(crate) fn path(absolute: &str) -> Result<ResolvedPath, String> {
                     .real
                     .get(..=parent)
                     .filter(|_| resolved.folder)
-                    .and_then(|dir| equivalent_entry(dir, &name));
+                    .and_then(|dir| equivalent_entry(dir, &name, listings));
                 if let Some(twin) = twin {
+                    // Counted as a link, so that a folder which changes meanwhile cannot keep this going.
+                    links += 1;
                     resolved.real.truncate(parent);
                     pending.push(twin);
                 } else {
@@ -55,9 +77,6 @@ pub(crate) fn path(absolute: &str) -> Result<ResolvedPath, String> {
         resolved.folder = metadata.is_dir();
         if metadata.is_symlink() {
             links += 1;
-            if links > MAX_LINKS {
-                return Err("it goes through too many links".to_owned());
-            }
             let target = fs::read_link(&resolved.real).map_err(|error| error.kind().to_string())?;
             let target = target.to_str().ok_or("it goes through a link whose target is not valid text")?;
             note_link(&mut resolved, &pending);
@@ -65,6 +84,10 @@ pub(crate) fn path(absolute: &str) -> Result<ResolvedPath, String> {
             resolved.folder = true;
             pending.extend(components(target));
         }
+    }
+    // A final slash follows a link, even for a tool that would otherwise act on the link itself.
+    if absolute.ends_with('/') || absolute.ends_with("/.") {
+        resolved.link = None;
     }
     if resolved.real.is_empty() {
         resolved.real.push('/');
@@ -90,13 +113,16 @@ fn components(path: &str) -> impl Iterator<Item = String> {
 
 /// An entry whose name differs only in how its accents are composed. macOS, and the official filesystem server on any
 /// system, open that entry in place of a name that does not exist.
-fn equivalent_entry(dir: &str, name: &str) -> Option<String> {
+fn equivalent_entry(dir: &str, name: &str, listings: &mut Listings) -> Option<String> {
     // Only these ASCII characters are the composed form of another.
     if name.is_ascii() && !name.contains(['K', ';', '`']) {
         return None;
     }
     let nfc = ComposingNormalizerBorrowed::new_nfc();
-    let composed = nfc.normalize(name);
-    let mut names = fs::read_dir(dir).ok()?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    names.find(|other| other != name && nfc.normalize(other) == composed)
+    let listing = listings.entry(dir.to_owned()).or_insert_with(|| {
+        let names =
+            fs::read_dir(dir).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+        names.map(|name| (nfc.normalize(&name).into_owned(), name)).collect()
+    });
+    listing.get(&*nfc.normalize(name)).filter(|other| *other != name).cloned()
 }

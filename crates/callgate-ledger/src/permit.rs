@@ -19,8 +19,7 @@ pub struct Permit {
 
 impl Permit {
     pub(crate) fn new(submission: Box<Submission>, decision: RecordId, salt: Salt, queue: Arc<Queue>) -> Self {
-        let outcome =
-            Outcome { bytes: None, cause: Some("caller-left".into()), digest: None, micros: 0, status: Status::NotRun };
+        let outcome = Outcome::caller_left();
         Self { submission, receipt: Receipt { decision, salt, queue, started: Instant::now(), outcome } }
     }
 

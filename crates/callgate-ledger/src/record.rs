@@ -158,6 +158,13 @@ pub struct Outcome {
     pub status: Status,
 }
 
+impl Outcome {
+    /// For an allow that nobody was there to take.
+    pub(crate) fn caller_left() -> Self {
+        Self { bytes: None, cause: Some("caller-left".into()), digest: None, micros: 0, status: Status::NotRun }
+    }
+}
+
 /// A request that never became a call: it could not be read, or its sender could not be identified.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Rejection {

@@ -49,6 +49,10 @@ impl Store {
         if !dir.join(database::FILE).exists() {
             return Err(Error::NoLog(dir.to_owned()));
         }
+        // Opening would start a new chain in a file that was emptied, and that one would verify.
+        if !Head::read(&database::connect(dir)?).is_ok_and(|head| head.seq > 0) {
+            return Err(Error::Damaged(format!("{} holds no record", dir.join(database::FILE).display())));
+        }
         Self::open(dir)
     }
 

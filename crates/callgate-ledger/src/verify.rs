@@ -32,6 +32,8 @@ pub struct Verifier<'a> {
     /// Whether a signature covers the chain up to here.
     covered: bool,
     closed: bool,
+    /// The first record that came without its payload.
+    bare: Option<i64>,
     bundles: HashSet<String>,
     counts: Verified,
 }
@@ -51,6 +53,7 @@ impl<'a> Verifier<'a> {
             hash: NO_HASH,
             covered: false,
             closed: false,
+            bare: None,
             bundles: HashSet::new(),
             counts: Verified::default(),
         }
@@ -79,6 +82,9 @@ impl<'a> Verifier<'a> {
         if is_export && !self.closed {
             return Err(self.next_fault("the export was cut off here: its closing checkpoint is missing"));
         }
+        if let Some(seq) = self.bare.filter(|_| !is_export) {
+            return Err(Fault { seq, message: "its payload was removed".to_owned() });
+        }
         if !self.covered {
             return Err(self.next_fault("the log was cut off here: it does not end with a signed record"));
         }
@@ -104,6 +110,7 @@ impl<'a> Verifier<'a> {
             return Err(self.next_fault("a bundle was attached to it"));
         }
         (self.seq, self.hash, self.covered) = (record.seq, checked.hash, record.signed);
+        self.bare = self.bare.or((record.payload.is_some() && entry.payload.is_none()).then_some(record.seq));
         self.counts.records += 1;
         self.counts.decisions += u64::from(record.kind == Decision::KIND);
         self.counts.signatures += u64::from(record.signed);

@@ -24,7 +24,7 @@ pub struct Endpoint {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Way {
-    Command { words: Vec<String>, env: Vec<(String, Setting)> },
+    Command { words: Vec<Setting>, env: Vec<(String, Setting)> },
     Url(Box<Remote>),
 }
 
@@ -55,7 +55,7 @@ impl Endpoint {
             table.iter().map(|(key, setting)| (key.get_ref().clone(), anchor(setting))).collect()
         };
         let way = match &entry.command {
-            Some(words) => Way::Command { words: words.clone(), env: settings(&entry.env) },
+            Some(words) => Way::Command { words: words.iter().map(anchor).collect(), env: settings(&entry.env) },
             None => {
                 let mut oauth = entry.oauth.clone().unwrap_or_default();
                 oauth.client_secret = oauth.client_secret.as_ref().map(anchor);

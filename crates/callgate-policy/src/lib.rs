@@ -70,7 +70,8 @@ pub fn decide(
         Ok(grant) => grant,
         Err(refusal) => return (Decision::refused(refusal), state.clone()),
     };
-    let inputs = rules::Inputs { bundle, grant: &grant, call, findings, state, now };
+    let arguments = findings.effective.as_ref().unwrap_or(&call.arguments);
+    let inputs = rules::Inputs { bundle, grant: &grant, call, arguments, findings, state, now };
     let mut charged = state.clone();
     let decision = Decision::default()
         .then(Gate::Schema, |_| findings.schema.clone().map_or(Ok(()), Err))

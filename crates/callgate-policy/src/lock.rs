@@ -15,8 +15,8 @@ pub struct Lock {
     pub rule_files: BTreeSet<String>,
     #[serde(default)]
     pub servers: BTreeMap<String, Server>,
-    /// Definitions by upstream and tool name, as the upstream gave them.
-    pub tools: BTreeMap<String, BTreeMap<String, Value>>,
+    /// Definitions by upstream and tool name, as the upstream gave them and in its order.
+    pub tools: BTreeMap<String, serde_json::Map<String, Value>>,
 }
 
 /// What an upstream said of itself. Its instructions reach the model, so they are pinned like a tool's description.

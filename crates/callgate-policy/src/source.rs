@@ -21,13 +21,16 @@ pub struct Source {
 }
 
 impl Source {
-    /// SHA-256 over each file's name and text, each followed by its length as eight big-endian bytes.
+    /// SHA-256 over each file's name and text, each followed by its length as eight big-endian bytes. A rule file's
+    /// name starts with `rules/`, so that it cannot stand in for the lock.
     pub fn digest(&self) -> String {
-        let manifest = [("callgate.toml", &self.manifest)].into_iter();
-        let lock = self.lock.iter().map(|text| (LOCK_FILE, text));
+        let manifest = [("callgate.toml".to_owned(), &self.manifest)].into_iter();
+        let lock = self.lock.iter().map(|text| (LOCK_FILE.to_owned(), text));
         let mut hash = Context::new(&SHA256);
-        for (name, text) in manifest.chain(lock).chain(self.rules.iter().map(|(name, text)| (name.as_str(), text))) {
-            for part in [name, text] {
+        for (name, text) in
+            manifest.chain(lock).chain(self.rules.iter().map(|(name, text)| (format!("rules/{name}"), text)))
+        {
+            for part in [&name, text] {
                 hash.update(part.as_bytes());
                 hash.update(&(part.len() as u64).to_be_bytes());
             }

@@ -55,6 +55,7 @@ pub fn closest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Op
 pub fn suggestion<'a>(word: &str, choices: impl IntoIterator<Item = &'a str> + Clone) -> String {
     match closest(word, choices.clone()) {
         Some(choice) => format!("did you mean {}?", quoted(choice)),
+        None if choices.clone().into_iter().next().is_none() => "there is none to choose from".to_owned(),
         None => format!("the choices are: {}", listed(choices.into_iter().map(quoted))),
     }
 }
@@ -71,13 +72,17 @@ pub(crate) fn matches_pieces<'a>(mut pieces: impl DoubleEndedIterator<Item = &'a
 /// The lower-case words of an identifier in any of the usual spellings: `filePath`, `file_path`, `file-path`.
 pub(crate) fn words_of(identifier: &str) -> Vec<String> {
     let mut spaced = String::new();
-    let mut after_lower = false;
-    for c in identifier.chars() {
-        if c.is_uppercase() && after_lower {
+    let characters: Vec<_> = identifier.chars().collect();
+    for (at, c) in characters.iter().enumerate() {
+        let (before, after) =
+            (at.checked_sub(1).and_then(|at| characters.get(at)), characters.get(at + 1..).unwrap_or_default());
+        // The second case is the `P` of `PDFPath`, and not the `L` of `URLs`.
+        let starts_word = before.is_some_and(|before| before.is_lowercase())
+            || after.iter().take_while(|c| c.is_lowercase()).count() > 1;
+        if c.is_uppercase() && starts_word {
             spaced.push(' ');
         }
-        spaced.extend(if c.is_alphabetic() { c } else { ' ' }.to_lowercase());
-        after_lower = c.is_lowercase();
+        spaced.extend(if c.is_alphabetic() { *c } else { ' ' }.to_lowercase());
     }
     spaced.split_whitespace().map(str::to_owned).collect()
 }

@@ -109,9 +109,10 @@ impl Gate {
             let policy = Arc::clone(live.bundle.version());
             let cause = match self.ledger.decide(submission).await {
                 Answer::Decided(decided) => {
-                    let Decided { decision, record, permit } = *decided;
+                    let Decided { decision, record, permit, delegated } = *decided;
+                    let arguments = delegated.and_then(|judged| judged.findings.effective);
                     return Ok(Admitted::new(
-                        Judged { decision, record: Some(record), policy, ran: None },
+                        Judged { decision, record: Some(record), policy, arguments, ran: None },
                         permit,
                         route,
                         place,
@@ -130,7 +131,12 @@ impl Gate {
                 "This call was not run, because it could not be recorded: {cause}. Try again later, or tell the user."
             );
             let decision = Decision::refused(Refusal::new(Reason::RecordUnavailable, message));
-            return Ok(Admitted::new(Judged { decision, record: None, policy, ran: None }, None, route, None));
+            return Ok(Admitted::new(
+                Judged { decision, record: None, policy, arguments: None, ran: None },
+                None,
+                route,
+                None,
+            ));
         }
     }
 

@@ -22,6 +22,8 @@ pub struct Judged {
     /// Absent only where the log could not be written.
     pub record: Option<RecordId>,
     pub policy: Arc<str>,
+    /// What a caller that runs the tool itself must run it with, where that is not what it sent.
+    pub arguments: Option<serde_json::Value>,
     /// Absent for a refusal, and where the caller runs the tool itself.
     pub ran: Option<Ran>,
 }
@@ -46,6 +48,8 @@ pub(crate) struct Summary<'a> {
     record: Option<&'a RecordId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    arguments: Option<&'a serde_json::Value>,
 }
 
 impl Judged {
@@ -58,6 +62,7 @@ impl Judged {
             message: self.decision.refusal.as_ref().map(|refusal| &refusal.message).or(failure).map(String::as_str),
             policy_version: &self.policy,
             record: self.record.as_ref(),
+            arguments: self.arguments.as_ref(),
             outcome: self.ran.as_ref().map(|ran| if ran.status == Status::NotRun { Status::Error } else { ran.status }),
         }
     }

@@ -37,6 +37,17 @@ impl InputRequired {
         self.input_requests.iter().flat_map(Object::values).all(relayed)
     }
 
+    /// The capabilities that these requests need and a client has not declared.
+    pub fn undeclared(&self, declared: Option<&Object>) -> Object {
+        let needed = self
+            .input_requests
+            .iter()
+            .flat_map(Object::values)
+            .filter_map(|request| capability_for(method_of(request)?));
+        let missing = needed.filter(|part| declared.is_none_or(|declared| !declared.contains_key(part.as_str())));
+        missing.map(|part| (part.to_string(), Object::new().into())).collect()
+    }
+
     /// The members that the next round adds to the request.
     async fn gather(self, origin: Origin<'_>) -> Result<Object, String> {
         let mut responses = Object::new();

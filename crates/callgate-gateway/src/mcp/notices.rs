@@ -127,8 +127,6 @@ impl Request {
                 .filter(Value::is_object)
                 .ok_or_else(|| invalid("`notifications` must be an object"))?,
         );
-        // A request that lasts must not keep a seat that the client's calls would otherwise use.
-        self.profile.seat = self.from.client.lasting_seat.clone();
         let offered = self.introduction(&self.from.gate.live()).swap_remove("capabilities").unwrap_or_default();
         let lists: Vec<_> = LISTS
             .into_iter()
@@ -137,13 +135,15 @@ impl Request {
             })
             .collect();
         let subscriptions = Mutex::new(Vec::new());
-        let mut watcher = Watcher::new(&self.from, &self.profile, &subscriptions);
         let uris =
             asked.get("resourceSubscriptions").and_then(Value::as_array).filter(|_| offered.get("resources").is_some());
         for (held, uri) in uris.into_iter().flatten().enumerate() {
             let (_, subscription) = self.subscribe(object(json!({ "uri": uri })), held).await?;
             subscriptions.lock().extend(subscription);
         }
+        // A request that lasts must not keep the seat that the client's calls will use.
+        self.profile.seat = self.from.client.lasting_seat.clone();
+        let mut watcher = Watcher::new(&self.from, &self.profile, &subscriptions);
         let mut granted: Object = lists.iter().map(|list| (format!("{list}ListChanged"), true.into())).collect();
         let uris: Vec<_> = subscriptions.lock().iter().map(|subscription| subscription.uri().to_owned()).collect();
         granted.extend((!uris.is_empty()).then(|| ("resourceSubscriptions".to_owned(), uris.into())));

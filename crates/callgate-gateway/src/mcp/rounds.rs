@@ -89,6 +89,14 @@ impl Request {
         };
         let reply = judged.reply(method, true);
         let Some(input) = judged.input_required() else { return Ok(reply) };
+        let missing = input.undeclared(self.profile.capabilities.as_deref());
+        if !missing.is_empty() {
+            let error = RpcError::new(
+                RpcError::MISSING_CAPABILITY,
+                "the server needs a capability that the client has not declared",
+            );
+            return Ok(error.with_data(json!({ "requiredCapabilities": missing })).into());
+        }
         let state =
             self.issue(&bound, &input.request_state.map(|state| format!("S{state}")).unwrap_or_default(), None)?;
         Ok(reply.edit(|members| members.set("requestState", &state)))

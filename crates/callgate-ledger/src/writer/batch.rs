@@ -61,7 +61,11 @@ impl Writer {
                 self.work.outcomes.clear();
                 for ((submission, answer), written) in self.work.calls.drain(..).zip(written) {
                     // If the caller has left, the permit is dropped here and records that the call did not run.
-                    drop(answer.send(conclude(submission, written, &self.queue)));
+                    if let Err(Answer::Decided(decided)) = answer.send(conclude(submission, written, &self.queue))
+                        && decided.delegated.is_some()
+                    {
+                        self.queue.push_outcome(decided.record, record::Outcome::caller_left());
+                    }
                 }
             }
             Err(cause) => {
@@ -148,7 +152,10 @@ fn is_tool_name(text: &str) -> bool {
 
 fn conclude(submission: Box<Submission>, written: Option<Written>, queue: &Arc<Queue>) -> Answer {
     let Some(Written { decision, record, salt }) = written else { return Answer::Stale(submission) };
-    let runs = decision.refusal.is_none() && submission.door != Door::Decisions;
-    let permit = runs.then(|| Permit::new(submission, record.clone(), salt, Arc::clone(queue)));
-    Answer::Decided(Box::new(Decided { decision, record, permit }))
+    let (permit, delegated) = match (decision.refusal.is_none(), submission.door) {
+        (true, Door::Decisions) => (None, Some(submission)),
+        (true, _) => (Some(Permit::new(submission, record.clone(), salt, Arc::clone(queue))), None),
+        (false, _) => (None, None),
+    };
+    Answer::Decided(Box::new(Decided { decision, record, permit, delegated }))
 }

@@ -103,6 +103,9 @@ impl Connection {
             capabilities: result.swap_remove("capabilities").map(object).unwrap_or_default(),
             instructions: result.get("instructions").and_then(Value::as_str).map(str::to_owned),
         };
+        if let Transport::Http(transport) = &self.transport {
+            transport.set_revision(revision);
+        }
         if revision.is_modern() {
             return Ok(());
         }
@@ -110,7 +113,6 @@ impl Connection {
         match &self.transport {
             Transport::Stdio(transport) => transport.tell(initialized),
             Transport::Http(transport) => {
-                transport.set_revision(revision);
                 transport.tell(initialized).await.map_err(|failure: Failure| failure.to_string())?;
                 if self.offers("tools", "listChanged") || !endpoint.relay.is_empty() || transport.has_session() {
                     transport.listen().await;

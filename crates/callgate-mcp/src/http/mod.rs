@@ -21,7 +21,7 @@ use crate::endpoint::{Remote, read_setting};
 use crate::oauth::Credential;
 use crate::router::Router;
 use crate::wire::meta::{REVISION_HEADER, SESSION_HEADER};
-use crate::wire::{Frame, Reply, Revision};
+use crate::wire::{Frame, Reply, Revision, RpcError};
 use crate::{Failure, MAX_RESULT_BYTES};
 
 const NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -39,7 +39,7 @@ pub(crate) struct Transport {
     credential: Option<Arc<Credential>>,
     router: Arc<Router>,
     session: OnceLock<HeaderValue>,
-    /// Set once a handshake has settled it.
+    /// Set once it is settled.
     revision: OnceLock<Revision>,
 }
 
@@ -91,6 +91,10 @@ impl Transport {
         }
         let body = response.bytes(MAX_RESULT_BYTES).await?;
         match Frame::parse(&body) {
+            Some(Frame::Response { id: answered, reply }) if self.changed_era(status, answered == Some(id), &reply) => {
+                self.router.close("the server now speaks another revision of MCP");
+                Err(Failure::Expired)
+            }
             Some(Frame::Response { id: Some(answered), reply })
                 if answered == id && status != StatusCode::UNAUTHORIZED && !self.forgot_session(status, &body) =>
             {
@@ -179,6 +183,18 @@ impl Transport {
         }
         *request.method_mut() = method;
         request
+    }
+
+    /// Whether a server that was replaced by one of the other era has turned the request away at its door.
+    fn changed_era(&self, status: StatusCode, under_own_id: bool, reply: &Reply) -> bool {
+        let at_the_door = || match reply.error_code() {
+            Some(RpcError::HEADER_MISMATCH | RpcError::UNSUPPORTED_REVISION) => true,
+            Some(-32000 | RpcError::INVALID_REQUEST) => {
+                !under_own_id || self.revision.get().is_some_and(|revision| revision.is_modern())
+            }
+            _ => false,
+        };
+        status == StatusCode::BAD_REQUEST && self.revision.get().is_some() && at_the_door()
     }
 
     /// The specification says 404. Many servers answer 400, and say in words that the session is the cause.

@@ -55,7 +55,10 @@ impl Transport {
                     return Ok(reply);
                 }
                 // Before 2026-07-28, a server that numbers its events may end the stream and go on when asked.
-                Err(Failure::Lost(cause)) if events.last_id.is_some() && self.revision.get().is_some() => {
+                Err(Failure::Lost(cause))
+                    if events.last_id.is_some()
+                        && self.revision.get().is_some_and(|revision| !revision.is_modern()) =>
+                {
                     sleep(events.retry.unwrap_or(Duration::from_millis(100)).max(Duration::from_millis(10))).await;
                     response = self.get(&mut events).await.map_err(|_| Failure::Lost(cause))?;
                 }

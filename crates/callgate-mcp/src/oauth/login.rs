@@ -60,7 +60,8 @@ impl Login {
         let mut grant = Grant {
             token_endpoint: server.endpoint(remote, "token_endpoint")?.into(),
             resource: server.resource.clone(),
-            secret_in_body: server.supports(methods, "client_secret_post"),
+            secret_in_body: server.supports(methods, "client_secret_post")
+                && !server.supports(methods, "client_secret_basic"),
             ..Grant::default()
         };
         match &remote.oauth.client_id {

@@ -49,10 +49,11 @@ pub(super) struct Child {
 
 impl Child {
     pub fn spawn(
-        words: &[String],
+        words: &[Setting],
         env: &[(String, Setting)],
         dir: &Path,
     ) -> Result<(Self, ChildStdin, ChildStdout, ChildStderr), String> {
+        let words = words.iter().map(read_setting).collect::<Result<Vec<_>, _>>()?;
         let (program, arguments) = words.split_first().ok_or("the command is empty")?;
         let is_path = Path::new(program).components().count() > 1;
         let mut command =

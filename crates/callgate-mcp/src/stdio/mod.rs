@@ -1,20 +1,19 @@
 //! An upstream that is a child process, spoken to over its standard input and output.
 
+mod chatter;
 mod child;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use callgate_policy::manifest::Setting;
-use callgate_policy::text::{clipped, visible};
-use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
+use self::chatter::Chatter;
 use self::child::Child;
 use crate::router::Router;
 use crate::wire::{Frame, Line, Lines};
@@ -32,7 +31,7 @@ pub(crate) struct Transport {
 impl Transport {
     pub fn start(
         endpoint: &Endpoint,
-        command: &[String],
+        command: &[Setting],
         env: &[(String, Setting)],
         router: Arc<Router>,
     ) -> Result<Self, String> {
@@ -41,7 +40,7 @@ impl Transport {
         let (notices, queued_notices) = mpsc::channel(4096);
         let (alive, running) = watch::channel(());
         let chatter =
-            Arc::new(Chatter { name: endpoint.name.clone(), state: Mutex::new((VecDeque::new(), Instant::now(), 0)) });
+            Arc::new(Chatter::new(&endpoint.name, command.iter().chain(env.iter().map(|(_, setting)| setting))));
         let process = Process { child, router: Arc::clone(&router), chatter, notices: notices.clone() };
         tokio::spawn(async move {
             process.run(write(stdin, queued_requests, queued_notices), stdout, stderr).await;
@@ -160,40 +159,9 @@ fn frame_in(line: &Bytes) -> Option<Frame> {
 }
 
 async fn drain(stderr: ChildStderr, chatter: Arc<Chatter>) {
-    let mut lines = Lines::new(stderr, 16 << 10);
+    let mut lines = Lines::new(stderr, chatter::MAX_LINE);
     while let Ok(Some(Line::Complete(line) | Line::TooLong(line))) = lines.next().await {
         chatter.note(&line);
         tokio::task::consume_budget().await;
-    }
-}
-
-/// What a child writes that is no protocol. It is logged at a bounded rate, and its end is kept for diagnosis.
-struct Chatter {
-    name: String,
-    /// The last lines, the start of the current second, and the lines seen in it.
-    state: Mutex<(VecDeque<Vec<u8>>, Instant, u32)>,
-}
-
-impl Chatter {
-    fn note(&self, line: &[u8]) {
-        let (tail, since, count) = &mut *self.state.lock();
-        if since.elapsed() > Duration::from_secs(1) {
-            (*since, *count) = (Instant::now(), 0);
-        }
-        *count += 1;
-        let line = line.get(..2000).unwrap_or(line);
-        if *count <= 50 {
-            tracing::info!("[{}] {}", self.name, visible(&String::from_utf8_lossy(line)));
-        }
-        if tail.len() == 3 {
-            tail.pop_front();
-        }
-        tail.push_back(line.to_vec());
-    }
-
-    fn last_words(&self) -> String {
-        let tail: Vec<_> =
-            self.state.lock().0.iter().map(|line| clipped(&String::from_utf8_lossy(line), 200).into_owned()).collect();
-        if tail.is_empty() { String::new() } else { format!("; it last wrote: {}", visible(&tail.join(" | "))) }
     }
 }

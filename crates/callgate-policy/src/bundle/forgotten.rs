@@ -3,7 +3,7 @@
 
 use super::{Bundle, Method, Tool};
 use crate::Problems;
-use crate::manifest::TargetKind;
+use crate::manifest::{Effect, TargetKind};
 use crate::schema::field::Field;
 use crate::scope::lists::Scope;
 use crate::text::{quoted, words_of};
@@ -45,8 +45,7 @@ pub(super) fn undeclared(tool: &Tool) -> impl Iterator<Item = (Field, TargetKind
     let mentioned = |field: &Field| {
         tool.declared.iter().map(|target| &target.field).chain(&tool.plain).any(|known| known.keys().eq(field.keys()))
     };
-    let about_files = words_of(&tool.own_name).iter().any(|word| FILE_WORDS.contains(&word.as_str()))
-        || tool.declared.iter().any(|target| target.kind == TargetKind::Path);
+    let about_files = is_about_files(tool);
     let fields = tool.schema.shape().text_fields().into_iter().filter(move |(field, _)| !mentioned(field));
     fields.filter_map(move |(field, shape)| {
         let kind = by_format(shape.format.as_deref()).or_else(|| by_name(field.keys().next_back()?, about_files))?;
@@ -54,27 +53,12 @@ pub(super) fn undeclared(tool: &Tool) -> impl Iterator<Item = (Field, TargetKind
     })
 }
 
-const FILE_WORDS: &[&str] = &[
-    "path",
-    "paths",
-    "pathname",
-    "file",
-    "files",
-    "filename",
-    "filenames",
-    "filepath",
-    "filepaths",
-    "dir",
-    "dirs",
-    "dirname",
-    "dirpath",
-    "directory",
-    "directories",
-    "folder",
-    "folders",
-    "cwd",
-    "workdir",
-];
+pub(super) fn is_about_files(tool: &Tool) -> bool {
+    let moves = |word: &str| matches!(word, "move" | "rename" | "copy" | "mv" | "cp" | "rm" | "rmdir");
+    words_of(&tool.own_name).iter().any(|word| moves(word) || by_noun(word) == Some(TargetKind::Path))
+        || tool.effect == Effect::Delete
+        || tool.declared.iter().any(|target| target.kind == TargetKind::Path)
+}
 
 fn by_format(format: Option<&str>) -> Option<TargetKind> {
     match format? {
@@ -87,24 +71,36 @@ fn by_format(format: Option<&str>) -> Option<TargetKind> {
 }
 
 fn by_name(name: &str, about_files: bool) -> Option<TargetKind> {
-    let words = words_of(name);
-    // `file_name` is a file and `url_list` holds URLs; in `path_to_file`, the last word decides as usual.
-    let noun = words
-        .iter()
-        .rev()
-        .find(|word| !matches!(word.as_str(), "name" | "names" | "list" | "address" | "addresses" | "s"))?;
-    match noun.as_str() {
-        noun if FILE_WORDS.contains(&noun) => Some(TargetKind::Path),
-        "source" | "sources" | "src" | "destination" | "dest" | "dst" | "target" if about_files => {
+    let mut words = words_of(name);
+    // `file_name` is a file, and `url_list` holds URLs.
+    words.retain(|word| !matches!(word.as_str(), "name" | "names" | "list" | "address" | "addresses" | "s"));
+    let words: Vec<_> = words.iter().map(String::as_str).collect();
+    match words.as_slice() {
+        ["to"] | ["reply", "to"] => Some(TargetKind::Email),
+        [.., "source" | "sources" | "src" | "destination" | "dest" | "dst" | "target"] if about_files => {
             Some(TargetKind::Path)
         }
-        "url" | "urls" | "uri" | "uris" | "href" | "link" | "links" | "endpoint" | "website" | "webhook" => {
-            Some(TargetKind::Url)
+        // `path_to_file` and `url_to_fetch`.
+        [.., first, "to", last] => by_noun(last).or_else(|| by_noun(first)),
+        [.., last] => by_noun(last),
+        [] => None,
+    }
+}
+
+fn by_noun(word: &str) -> Option<TargetKind> {
+    let singular = word.strip_suffix('s').unwrap_or(word);
+    let ends = |endings: &[&str]| endings.iter().any(|ending| singular.ends_with(ending));
+    match singular {
+        "profile" | "xpath" | "jsonpath" | "curl" | "redir" => None,
+        "directorie" | "cwd" => Some(TargetKind::Path),
+        _ if ends(&["path", "pathname", "file", "filename", "dir", "dirname", "directory", "folder"]) => {
+            Some(TargetKind::Path)
         }
-        "host" | "hosts" | "hostname" | "domain" | "domains" => Some(TargetKind::Host),
-        "email" | "emails" | "cc" | "bcc" | "recipient" | "recipients" => Some(TargetKind::Email),
-        "to" if words.len() == 1 => Some(TargetKind::Email),
-        "table" | "tables" | "tablename" | "sql" => Some(TargetKind::Table),
+        "uri" | "href" | "link" | "endpoint" | "website" | "webhook" => Some(TargetKind::Url),
+        _ if ends(&["url"]) => Some(TargetKind::Url),
+        "host" | "hostname" | "domain" => Some(TargetKind::Host),
+        "email" | "cc" | "bcc" | "recipient" => Some(TargetKind::Email),
+        "table" | "tablename" | "sql" => Some(TargetKind::Table),
         _ => None,
     }
 }

@@ -5,6 +5,7 @@ mod forgotten;
 mod relayed;
 mod tool;
 mod view;
+mod warnings;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -100,18 +101,7 @@ impl Bundle {
         let mut problems = Problems::default();
         forgotten::check(self, &mut problems);
         let mut warnings = self.rules.validate(self, &mut problems);
-        for tool in &self.tools {
-            if let Err(fault) = tool.schema.validators() {
-                let message =
-                    format!("{} is switched off, because its schema cannot be used: {fault}", quoted(&tool.id));
-                warnings.push(self.file().problem(tool.span.clone(), message));
-            }
-        }
-        for (name, text) in self.source.rules.iter().filter(|(name, _)| !self.lock.rule_files.contains(*name)) {
-            let problem =
-                Problem::new(name, text, 0..0, "the lock does not name this file, so its loss would go unnoticed");
-            warnings.push(problem.without_excerpt().help("run `callgate pin`"));
-        }
+        warnings.extend(warnings::find(self));
         problems.or(warnings)
     }
 

@@ -67,8 +67,12 @@ pub(super) fn compile_all(file: File<'_>, manifest: &Manifest, lock: &Lock, prob
         let relayed: Vec<_> =
             relayed.map(|method| (Spanned::new(upstream_name.span(), method.to_string()), *method)).collect();
         let read = manifest::Tool::plain_read();
-        let declared = upstream.tool.iter().map(|(name, entry)| (name, entry, Method::CallTool));
-        for entry in declared.chain(relayed.iter().map(|(name, method)| (name, &read, *method))) {
+        let mut declared: Vec<_> = upstream.tool.iter().map(|(name, entry)| (name, entry, Method::CallTool)).collect();
+        // Clients see tools in the server's own order.
+        let pinned = lock.tools.get(upstream_name.get_ref()).into_iter().flat_map(serde_json::Map::keys);
+        let order: foldhash::HashMap<_, _> = pinned.zip(0_usize..).collect();
+        declared.sort_by_key(|(name, ..)| order.get(name.get_ref()).copied());
+        for entry in declared.into_iter().chain(relayed.iter().map(|(name, method)| (name, &read, *method))) {
             match Tool::compile(file, (upstream_name.get_ref(), upstream), entry, lock, tools.len()) {
                 Ok(tool) => tools.push(tool),
                 Err(problem) => problems.push(problem),
@@ -179,7 +183,8 @@ impl Tool {
             return Vec::new();
         }
         let arguments = self.with_target_defaults(arguments);
-        let values = fields.flat_map(|target| target.field.values(&arguments).unwrap_or_default());
+        let values =
+            fields.flat_map(|target| target.field.values(&arguments, self.schema.shape().cut).unwrap_or_default());
         values.filter_map(|(_, value)| value.as_str().map(str::to_owned)).take(MAX_TARGETS).collect()
     }
 
@@ -206,10 +211,23 @@ impl Tool {
         arguments
     }
 
+    /// Whether a link that this field names is itself what the tool acts on: it deletes it, or may move it.
+    pub(crate) fn acts_on_links(&self) -> bool {
+        let paths = self.declared.iter().filter(|target| target.kind == TargetKind::Path);
+        self.effect == Effect::Delete || (self.effect == Effect::Write && paths.count() > 1)
+    }
+
+    /// Whether the server's own annotations say that this tool writes.
+    pub(crate) fn hints_at_writing(&self) -> bool {
+        self.definition.pointer("/annotations/readOnlyHint") == Some(&Value::Bool(false))
+    }
+
     /// Whether a call could move, replace, delete or give away a folder that this field names.
     pub(crate) fn displaces(&self, target: &TargetField) -> bool {
         let listed = || self.works_in.iter().any(|field| field.keys().eq(target.field.keys()));
         match self.effect {
+            // A guessed `path` of a tool that has nothing to do with files is more likely a route or a key.
+            _ if !target.declared && !forgotten::is_about_files(self) => false,
             Effect::Read => false,
             Effect::Write | Effect::Execute => !(listed() || forgotten::is_working_folder(&target.field)),
             Effect::Delete | Effect::Send => !listed(),

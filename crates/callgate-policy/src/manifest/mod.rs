@@ -216,6 +216,9 @@ fn explain(file: File<'_>, error: &toml::de::Error) -> Problem {
             if follows_dot && closest(word, names).is_none() {
                 help.push_str("; a name that holds a dot needs quotes, as in tool.\"math.hypot\"");
             }
+            if matches!(word, "environment" | "timezone") {
+                help = "this key belongs at the top of the file, before any [table]".to_owned();
+            }
             file.problem(span, format!("unknown {noun} {}", quoted(word))).help(help)
         }
         (Some("missing field"), Some("effect")) => file
@@ -223,6 +226,20 @@ fn explain(file: File<'_>, error: &toml::de::Error) -> Problem {
             .help("add `effect = \"read\"`, or \"write\", \"delete\", \"send\" or \"execute\""),
         _ if message.ends_with("expected a sequence") => {
             file.problem(span, "a list is needed here").help("put the value in brackets: [\"first\", \"second\"]")
+        }
+        _ if message.ends_with("expected a map") => {
+            file.problem(span, "a table is needed here").help("write { name = \"value\" }")
+        }
+        _ if message.contains("integer") && message.ends_with("expected a string") => file
+            .problem(span, "text is needed here")
+            .help("put it in quotes; a length of time has a unit, as in \"30s\""),
+        _ if file
+            .text
+            .get(span.start..)
+            .and_then(|rest| rest.lines().next())
+            .is_some_and(|line| line.contains(['\u{a0}', '“', '”'])) =>
+        {
+            file.problem(span, message).help("this line has a non-breaking space or curly quotes; type plain ones")
         }
         _ => file.problem(span, message),
     }

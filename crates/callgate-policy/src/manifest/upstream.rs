@@ -15,7 +15,7 @@ use crate::text::{quoted, words_of};
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Upstream {
-    pub command: Option<Vec<String>>,
+    pub command: Option<Vec<Setting>>,
     pub url: Option<Spanned<String>>,
     /// The tools run in the caller's own process, which asks `/v1/decisions` first.
     pub in_process: bool,
@@ -92,10 +92,12 @@ impl Upstream {
     /// The files that hold this upstream's credentials, as written.
     pub(crate) fn secret_files(&self) -> impl Iterator<Item = &str> {
         let oauth = self.oauth.iter().filter_map(|oauth| oauth.client_secret.as_ref());
-        self.env.values().chain(self.headers.values()).chain(oauth).filter_map(|setting| match setting {
-            Setting::File { path, .. } => Some(path.as_str()),
-            _ => None,
-        })
+        self.env.values().chain(self.headers.values()).chain(oauth).chain(self.command.iter().flatten()).filter_map(
+            |setting| match setting {
+                Setting::File { path, .. } => Some(path.as_str()),
+                _ => None,
+            },
+        )
     }
 
     pub(super) fn check(&self, file: File<'_>, name: &Spanned<String>) -> Result<(), Problem> {
@@ -111,7 +113,9 @@ impl Upstream {
             return Err(problem("must say where its tools are, in exactly one way")
                 .help("set `command = [\"program\", \"argument\"]`, `url = \"https://…\"` or `in_process = true`"));
         }
-        if self.command.as_ref().is_some_and(|command| command.first().is_none_or(String::is_empty)) {
+        if self.command.as_ref().is_some_and(|command| {
+            command.first().is_none_or(|program| !matches!(program, Setting::Text(text) if !text.is_empty()))
+        }) {
             return Err(problem("has an empty command").help("write `command = [\"program\", \"argument\"]`"));
         }
         if self.url.is_none() && (!self.headers.is_empty() || self.ca.is_some() || self.oauth.is_some()) {
@@ -132,9 +136,9 @@ impl Upstream {
     fn check_credentials(&self, file: File<'_>, name: &Spanned<String>) -> Result<(), Problem> {
         let held = |span, what: &str| {
             let problem = file.problem(span, format!("{what} holds a credential, and bundles are copied into the log"));
-            Err(problem
-                .without_excerpt()
-                .help("name it instead, in `headers` or `env`: { env = \"VARIABLE\" } or { file = \"path\" }"))
+            Err(problem.without_excerpt().help(
+                "name it instead, in `command`, `env` or `headers`: { env = \"VARIABLE\" } or { file = \"path\" }",
+            ))
         };
         let in_url = |url: Url| {
             url.password().is_some()
@@ -143,6 +147,17 @@ impl Upstream {
         };
         if let Some(url) = self.url.as_ref().filter(|_| self.address().is_some_and(in_url)) {
             return held(url.span(), "this URL");
+        }
+        let words = self
+            .command
+            .iter()
+            .flatten()
+            .filter_map(|word| if let Setting::Text(text) = word { Some(text) } else { None });
+        if words
+            .flat_map(|word| word.rsplit('=').next().into_iter().chain([word.as_str()]))
+            .any(|word| Url::parse(word).is_ok_and(|url| url.password().is_some()))
+        {
+            return held(name.span(), "a URL in this upstream's `command`");
         }
         let outright = |setting: &Setting| matches!(setting, Setting::Text(text) if !text.is_empty());
         if let Some((key, _)) = self

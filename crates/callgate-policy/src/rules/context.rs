@@ -54,7 +54,7 @@ pub(super) fn member_shape<'a>(tool: Option<&'a Tool>, key: &str) -> Option<&'a 
 pub(super) fn member_value<'a>(inputs: &Inputs<'a>, key: &str) -> Option<Cow<'a, Value>> {
     let caller = &inputs.call.caller;
     Some(Cow::Owned(match key {
-        "args" => return Some(Cow::Borrowed(inputs.findings.effective.as_ref().unwrap_or(&inputs.call.arguments))),
+        "args" => return Some(Cow::Borrowed(inputs.arguments)),
         "environment" => inputs.bundle.manifest().environment.as_str().into(),
         "session" => json!({ "elevated": inputs.state.elevated }),
         "targets" => targets(inputs),
@@ -73,6 +73,30 @@ pub(super) fn member_value<'a>(inputs: &Inputs<'a>, key: &str) -> Option<Cow<'a,
         }
         _ => return None,
     }))
+}
+
+/// Gives each absent argument whose value a rule reads the default that the server would give it.
+pub(super) fn with_defaults<'a>(value: &'a Value, shape: &Shape, reads: &Reads) -> Cow<'a, Value> {
+    let mut filled = Cow::Borrowed(value);
+    for (key, reads) in reads.members.iter().filter(|_| value.is_object()) {
+        let Some(member) = shape.member(key) else { continue };
+        let replacement = match value.get(key).filter(|given| !given.is_null()) {
+            None => member.shape.default.clone().filter(|default| reads.whole && !default.is_null()),
+            Some(given) => match with_defaults(given, &member.shape, reads) {
+                Cow::Owned(changed) => Some(changed),
+                Cow::Borrowed(_) => None,
+            },
+        };
+        if let Some(replacement) = replacement {
+            filled
+                .to_mut()
+                .as_object_mut()
+                .into_iter()
+                .zip([replacement])
+                .for_each(|(members, value)| drop(members.insert(key.clone(), value)));
+        }
+    }
+    filled
 }
 
 fn targets(inputs: &Inputs<'_>) -> Value {
@@ -120,6 +144,7 @@ impl Builder {
     /// With no `reads`, the whole value is converted. A null is left out, as if it were absent.
     fn convert(&mut self, value: &Value, shape: &Shape, reads: Option<&Reads>) -> Result<Expr, String> {
         Ok(match (shape.kind(), value) {
+            _ if reads.is_some_and(Reads::is_presence) => Expr::new_bool(true),
             (_, Value::String(text)) => Expr::new_string(text.clone()),
             (Kind::Boolean, Value::Bool(flag)) => Expr::new_bool(*flag),
             (Kind::Number, Value::Number(number)) => self.number(number)?,
@@ -138,8 +163,7 @@ impl Builder {
                 }
                 record(members)?
             }
-            (Kind::Mixed, other) => Expr::new_string(other.to_string()),
-            _ => return Err("an argument does not have the type that its schema gives".to_owned()),
+            (_, other) => Expr::new_string(other.to_string()),
         })
     }
 

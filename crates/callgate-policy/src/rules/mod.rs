@@ -3,6 +3,7 @@
 mod context;
 mod entities;
 mod exact;
+mod literals;
 mod memo;
 mod parse;
 mod reads;
@@ -20,10 +21,13 @@ use crate::text::{clipped, quoted};
 use crate::{Bundle, Call, Decision, Findings, Moment, Problems, Reason, Refusal, Source, State, Tool};
 
 /// Everything that a rule can see.
+#[derive(Clone, Copy)]
 pub(crate) struct Inputs<'a> {
     pub bundle: &'a Bundle,
     pub grant: &'a Grant<'a>,
     pub call: &'a Call,
+    /// As they will be sent.
+    pub arguments: &'a serde_json::Value,
     pub findings: &'a Findings,
     pub state: &'a State,
     pub now: Moment,
@@ -88,8 +92,16 @@ pub(crate) fn judge(inputs: &Inputs<'_>, decision: &mut Decision) -> Result<(), 
     if !rules.enforced {
         return Ok(());
     }
-    let slice = rules.slice(inputs.grant.tool).map_err(Fault::from);
-    match slice.and_then(|slice| slice.memo.recall(inputs, || rules.rule_on(slice, inputs))) {
+    let ruling = rules.slice(inputs.grant.tool).map_err(Fault::from).and_then(|slice| {
+        let filled = slice
+            .reads
+            .members
+            .get("args")
+            .map(|reads| context::with_defaults(inputs.arguments, inputs.grant.tool.schema.shape(), reads));
+        let inputs = Inputs { arguments: filled.as_deref().unwrap_or(inputs.arguments), ..*inputs };
+        slice.memo.recall(&inputs, || rules.rule_on(slice, &inputs))
+    });
+    match ruling {
         Ok(ruling) => {
             decision.rules.clone_from(&ruling.rules);
             decision.asks.extend_from_slice(&ruling.asks);

@@ -87,6 +87,18 @@ pub(super) fn from_diagnostic(file: File<'_>, fallback: Range<usize>, error: &dy
         None => text,
     };
     let help = error.help().map(|help| help.to_string()).or_else(|| Some(label?.label()?.to_owned()));
+    let (at, before) =
+        (file.text.get(span.start..).unwrap_or_default(), file.text.get(..span.start).unwrap_or_default());
+    let help = match error.to_string() {
+        _ if at.starts_with('#') => Some("a comment starts with `//`".to_owned()),
+        _ if before.strip_suffix('.').is_some_and(|rest| rest.ends_with(|c: char| c.is_ascii_digit())) => {
+            Some("Cedar has no fractions; scale both sides, as in `context.args.rate * 10 > 15`".to_owned())
+        }
+        message if message.contains("With") && message.contains("method") => {
+            Some("use a pattern, as in `like \"*.sh\"`".to_owned())
+        }
+        _ => help,
+    };
     let problem = file.problem(span, plain(error.to_string()));
     match help {
         Some(help) => problem.help(plain(help)),

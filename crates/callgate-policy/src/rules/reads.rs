@@ -24,6 +24,11 @@ impl Reads {
         }
     }
 
+    /// Only `has` is asked of it.
+    pub fn is_presence(&self) -> bool {
+        !self.whole && self.members.is_empty()
+    }
+
     /// Every path from `context` to a leaf.
     pub fn paths(&self) -> Vec<Vec<&str>> {
         if self.members.is_empty() {

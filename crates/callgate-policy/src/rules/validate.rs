@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cedar_policy::{ActionConstraint, PolicySet, Schema, ValidationMode, ValidationWarning, Validator};
+use cedar_policy::{
+    ActionConstraint, PolicySet, ResourceConstraint, Schema, ValidationMode, ValidationWarning, Validator,
+};
 use serde_json::{Map, Value, json};
 
+use super::literals::{self, Futile};
 use super::parse::{Rule, from_diagnostic};
-use super::reads::{Reads, children, context_path, pattern_pieces};
+use super::reads::{Reads, children};
 use super::{Rules, context, entities};
-use crate::manifest::{Effect, TargetKind};
+use crate::manifest::Effect;
 use crate::schema::shape::{Kind, Shape};
 use crate::source::File;
 use crate::text::{quoted, suggestion};
@@ -40,6 +43,19 @@ impl Rules {
         let never = self.rules.iter().filter(|rule| can_match.get(&rule.index) == Some(&false));
         let mut warnings: Vec<_> =
             never.map(|rule| rule.problem(file_of(bundle, rule), "", "this rule can never match")).collect();
+        let reads_environment = |rule: &&Rule| rule.policy.to_string().contains("context.environment");
+        if let Some(rule) =
+            self.rules.iter().find(reads_environment).filter(|_| bundle.manifest().environment.is_empty())
+        {
+            let problem = rule.problem(
+                file_of(bundle, rule),
+                "environment",
+                "this rule reads the environment, and the manifest sets none",
+            );
+            warnings.push(
+                problem.help("put `environment = \"production\"`, or whatever it is, at the top of the manifest"),
+            );
+        }
         if let Some((name, text)) = bundle.source().rules.first_key_value()
             && !self.rules.iter().any(|rule| rule.policy.effect() == cedar_policy::Effect::Permit)
         {
@@ -118,11 +134,21 @@ impl<'a> Review<'a> {
                 help,
             ));
         }
+        if matches!(self.rule.policy.resource_constraint(), ResourceConstraint::Eq(uid) if uid.type_name().basename() != "Tool")
+        {
+            return Err(self.problem(
+                "==",
+                "a resource is a tool, so `==` would never match".to_owned(),
+                "write `resource in`",
+            ));
+        }
         let conditions = self.tree.get("conditions").unwrap_or(&Value::Null);
         let mut reads = Reads::default();
         reads.extend(conditions);
         reads.paths().iter().try_for_each(|path| self.check_path(path))?;
-        self.check_literals(conditions)?;
+        if let Some(Futile { literal, message, help }) = literals::find(self.bundle, &self.tools, conditions) {
+            return Err(self.problem(&literal, message, help));
+        }
         let plain_head = ["principal", "resource"]
             .iter()
             .all(|part| self.tree.get(part).and_then(|head| head.get("op")).is_some_and(|op| op == "All"));
@@ -199,63 +225,6 @@ impl<'a> Review<'a> {
         }
         Ok(())
     }
-
-    fn check_literals(&self, tree: &Value) -> Result<(), Problem> {
-        if let Some((path, literals)) = compared_literals(tree) {
-            literals.iter().try_for_each(|literal| self.check_literal(&path, literal))?;
-        }
-        children(tree).try_for_each(|child| self.check_literals(child))
-    }
-
-    fn check_literal(&self, path: &[&str], literal: &str) -> Result<(), Problem> {
-        let resolved = |tool: &&Tool, keys: Option<&[&str]>| {
-            let mut paths = tool.declared.iter().filter(|target| target.kind == TargetKind::Path && !tool.remote_paths);
-            paths.any(|target| keys.is_none_or(|keys| target.field.keys().eq(keys.iter().copied())))
-        };
-        let users = || self.bundle.manifest().user.values().flat_map(|user| &user.groups).map(String::as_str);
-        let absolute = match path {
-            ["time", "weekday"] if !literal.contains('*') && !context::WEEKDAYS.contains(&literal) => {
-                return Err(self.problem(
-                    literal,
-                    format!("{} is no weekday", quoted(literal)),
-                    suggestion(literal, context::WEEKDAYS),
-                ));
-            }
-            ["user", "groups"] if !users().any(|group| group == literal) => {
-                return Err(self.problem(
-                    literal,
-                    format!("no user is in the group {}", quoted(literal)),
-                    suggestion(literal, users()),
-                ));
-            }
-            ["args", keys @ ..] => self.tools.iter().any(|tool| resolved(tool, Some(keys))),
-            ["targets", "paths"] => self.tools.iter().any(|tool| resolved(tool, None)),
-            _ => false,
-        };
-        if absolute && !literal.starts_with(['/', '*']) {
-            let message = format!("rules see paths resolved and absolute, so {} would never match", quoted(literal));
-            return Err(self.problem(
-                literal,
-                message,
-                format!("write `like \"*/{}\"`", literal.trim_start_matches("./")),
-            ));
-        }
-        Ok(())
-    }
-}
-
-/// The part of `context` that an expression compares with string literals or a pattern, and those strings.
-fn compared_literals(tree: &Value) -> Option<(Vec<&str>, Vec<String>)> {
-    let (operator, operands) = tree.as_object()?.iter().next()?;
-    let left = operands.get("left")?;
-    if operator == "like" {
-        return Some((context_path(left)?, vec![pattern_pieces(operands.get("pattern")?).join("*")]));
-    }
-    let right =
-        operands.get("right").filter(|_| operator.starts_with("contains") || operator == "==" || operator == "!=")?;
-    let (path, other) = context_path(left).map(|path| (path, right)).or_else(|| Some((context_path(right)?, left)))?;
-    let values = other.get("Set").into_iter().flat_map(children).chain([other]);
-    Some((path, values.filter_map(|value| Some(value.get("Value")?.as_str()?.to_owned())).collect()))
 }
 
 /// Cedar's schema for some tools. Other tools that the rules mention are declared without a context.

@@ -9,8 +9,11 @@ use super::shape::{Kind, Shape};
 use crate::text::{clipped, listed, quoted};
 
 pub(super) fn faults(schema: &Validator, arguments: &Value, shape: &Shape) -> String {
-    // The validator gathers every error before it yields the first, which a long list of bad items would make slow.
-    let sentences: Vec<_> = if is_small(arguments, &mut 1_000) {
+    // The validator gathers every error before it yields the first, and for each choice of a recursive schema all the
+    // errors below it. Long or deep arguments would make that slow.
+    let sentences: Vec<_> = if shape.cut && !is_within(arguments, &mut 200, 8) {
+        vec!["The arguments do not fit the schema, and are too intricate to say where.".to_owned()]
+    } else if is_within(arguments, &mut 1_000, usize::MAX) {
         schema.iter_errors(arguments).take(5).map(|error| sentence(&error, shape)).collect()
     } else {
         schema.validate(arguments).err().iter().map(|error| sentence(error, shape)).collect()
@@ -18,12 +21,13 @@ pub(super) fn faults(schema: &Validator, arguments: &Value, shape: &Shape) -> St
     format!("{} Correct the arguments and call again.", sentences.join(" "))
 }
 
-fn is_small(value: &Value, budget: &mut usize) -> bool {
-    *budget = budget.saturating_sub(1);
-    *budget > 0
+fn is_within(value: &Value, values: &mut usize, depth: usize) -> bool {
+    *values = values.saturating_sub(1);
+    *values > 0
+        && depth > 0
         && match value {
-            Value::Array(items) => items.iter().all(|item| is_small(item, budget)),
-            Value::Object(map) => map.values().all(|item| is_small(item, budget)),
+            Value::Array(items) => items.iter().all(|item| is_within(item, values, depth - 1)),
+            Value::Object(map) => map.values().all(|item| is_within(item, values, depth - 1)),
             _ => true,
         }
 }
@@ -83,7 +87,7 @@ fn requirement(error: &ValidationError<'_>) -> String {
         Fault::MinItems { limit } => format!("have at least {limit} items"),
         Fault::MaxItems { limit } => format!("have at most {limit} items"),
         Fault::Pattern { pattern } => format!("match the pattern {}", quoted(pattern)),
-        Fault::UniqueItems => "hold no item twice".to_owned(),
+        Fault::Custom { message, .. } => message.clone(),
         Fault::FalseSchema => "be left out".to_owned(),
         Fault::Required { property } => format!("have {}", short(property)),
         Fault::AdditionalProperties { unexpected } | Fault::UnevaluatedProperties { unexpected } => {

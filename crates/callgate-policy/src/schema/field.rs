@@ -43,12 +43,40 @@ impl Field {
         })
     }
 
-    /// Every value that this field names. Lists are entered wherever they are met, so that none hides a value.
-    pub fn values<'a>(&'a self, arguments: &'a Value) -> Result<Vec<(Place<'a>, &'a Value)>, String> {
-        let mut found = Vec::new();
-        collect(&self.keys().collect::<Vec<_>>(), arguments, &mut Place::default(), &mut found)?;
+    /// Every value that this field names. Lists are entered wherever they are met, so that none hides a value. Under a
+    /// `recursive` schema the field can come again at any depth, so its last key is looked for everywhere.
+    pub fn values<'a>(&'a self, arguments: &'a Value, recursive: bool) -> Result<Vec<(Place<'a>, &'a Value)>, String> {
+        let (keys, mut found) = (self.keys().collect::<Vec<_>>(), Vec::new());
+        match keys.last().filter(|_| recursive) {
+            Some(key) => search(key, arguments, &mut Place::default(), &mut found),
+            None => collect(&keys, arguments, &mut Place::default(), &mut found),
+        }?;
         Ok(found)
     }
+}
+
+fn search<'a>(
+    key: &'a str,
+    value: &'a Value,
+    place: &mut Place<'a>,
+    found: &mut Vec<(Place<'a>, &'a Value)>,
+) -> Result<(), String> {
+    if value.is_object() {
+        collect(&[key], value, place, found)?;
+    }
+    let items = value.as_array().into_iter().flatten().enumerate().map(|(at, item)| (Hop::Index(at), item));
+    let members = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, _)| *name != key)
+        .map(|(name, member)| (Hop::Key(name), member));
+    for (hop, inner) in items.chain(members) {
+        place.0.push(hop);
+        search(key, inner, place, found)?;
+        place.0.pop();
+    }
+    Ok(())
 }
 
 fn collect<'a>(

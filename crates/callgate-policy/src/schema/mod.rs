@@ -4,12 +4,13 @@ mod explain;
 pub(crate) mod field;
 pub(crate) mod mirror;
 pub(crate) mod shape;
-pub(crate) mod tighten;
+mod tighten;
+mod unique;
 
 use std::sync::OnceLock;
 
 use jsonschema::{PatternOptions, Validator};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use self::shape::Shape;
 use crate::text::{closest, listed, quoted};
@@ -37,6 +38,12 @@ pub(crate) fn inspect(tool: &Tool, call: &Call, facts: &Facts) -> Result<(), Ref
             listed(names.map(quoted))
         );
         return Err(Refusal::new(Reason::SchemaUndeclared, message));
+    }
+    if let Some((key, name)) = tool.schema.shape().lookalike(&call.arguments) {
+        return Err(Refusal::new(
+            Reason::SchemaUndeclared,
+            format!("{} could be taken for {}. Spell it exactly.", quoted(key), quoted(name)),
+        ));
     }
     // The limits come first: being the narrower, they say what would be valid.
     match validators.limits.iter().chain([&validators.pinned]).find(|schema| !schema.is_valid(&call.arguments)) {
@@ -103,18 +110,10 @@ impl Schema {
 fn compile(schema: &Value) -> Result<Validator, String> {
     jsonschema::options()
         .offline()
+        .with_keyword("uniqueItems", |_, wanted, _| Ok(Box::new(unique::Unique(wanted == true))))
         .should_validate_formats(false)
         // Patterns without look-around run in linear time; the rest, which generated schemas do use, are cut short.
         .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(100_000))
         .build(schema)
         .map_err(|error| crate::text::clipped(&error.to_string(), 300).into_owned())
-}
-
-/// The object at `key`, made if it is missing or is a schema of another form.
-fn object_at<'a>(map: &'a mut Map<String, Value>, key: &str) -> Option<&'a mut Map<String, Value>> {
-    let slot = map.entry(key).or_insert(Value::Bool(true));
-    if *slot == Value::Bool(true) {
-        *slot = Value::Object(Map::new());
-    }
-    slot.as_object_mut()
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::field::{Field, Step};
+use crate::json::is_lookalike;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Shape {
@@ -17,6 +18,8 @@ pub(crate) struct Shape {
     pub record: Option<Record>,
     pub format: Option<String>,
     pub default: Option<Value>,
+    /// Set on the root if the outline stops somewhere although the schema goes on, as a recursive one does.
+    pub cut: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -45,7 +48,9 @@ pub(crate) enum Kind<'a> {
 
 impl Shape {
     pub fn of(schema: &Value) -> Self {
-        Outliner { root: schema, budget: 50_000, open_references: Vec::new() }.outline(schema, 0)
+        let mut outliner = Outliner { root: schema, budget: 50_000, open_references: Vec::new(), cut: false };
+        let shape = outliner.outline(schema, 0);
+        Self { cut: outliner.cut, ..shape }
     }
 
     pub fn kind(&self) -> Kind<'_> {
@@ -62,6 +67,31 @@ impl Shape {
     /// The schema does not say what this is.
     pub fn is_unknown(&self) -> bool {
         !(self.text || self.number || self.boolean || self.items.is_some() || self.record.is_some())
+    }
+
+    pub fn is_mixed(&self) -> bool {
+        matches!(self.kind(), Kind::Mixed)
+    }
+
+    pub fn at(&self, field: &Field) -> Option<&Self> {
+        field.0.iter().try_fold(self, |shape, step| match step {
+            Step::Key(key) => shape.member(key).map(|member| &member.shape),
+            Step::Each => shape.items.as_deref(),
+        })
+    }
+
+    /// An undeclared key that a server which ignores letter case would read as a declared one, past its limits.
+    pub fn lookalike<'a>(&'a self, value: &'a Value) -> Option<(&'a str, &'a str)> {
+        match (value, &self.items, &self.record) {
+            (Value::Array(items), Some(shape), _) => items.iter().find_map(|item| shape.lookalike(item)),
+            (Value::Object(members), _, Some(record)) => {
+                members.iter().find_map(|(key, value)| match record.fields.get(key) {
+                    Some(member) => member.shape.lookalike(value),
+                    None => self.names().find(|name| is_lookalike(key, name)).map(|name| (key.as_str(), name)),
+                })
+            }
+            _ => None,
+        }
     }
 
     pub fn member(&self, key: &str) -> Option<&Member> {
@@ -137,22 +167,27 @@ struct Outliner<'a> {
     /// References can make a small schema describe a huge tree.
     budget: usize,
     open_references: Vec<&'a str>,
+    cut: bool,
 }
 
 impl<'a> Outliner<'a> {
     fn outline(&mut self, schema: &'a Value, depth: usize) -> Shape {
         if depth > 32 || self.budget == 0 {
+            self.cut = true;
             return Shape::default();
         }
         self.budget -= 1;
         let mut shape = self.own(schema, depth);
-        if let Some(reference) = schema.get("$ref").and_then(Value::as_str)
-            && !self.open_references.contains(&reference)
-            && let Some(target) = reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer))
-        {
-            self.open_references.push(reference);
-            shape.merge(self.outline(target, depth + 1), true);
-            self.open_references.pop();
+        if let Some(reference) = schema.get("$ref").or_else(|| schema.get("$dynamicRef")).and_then(Value::as_str) {
+            let target = reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer));
+            match target.filter(|_| !self.open_references.contains(&reference)) {
+                Some(target) => {
+                    self.open_references.push(reference);
+                    shape.merge(self.outline(target, depth + 1), true);
+                    self.open_references.pop();
+                }
+                None => self.cut = true,
+            }
         }
         for part in list(schema, "allOf") {
             shape.merge(self.outline(part, depth + 1), true);
@@ -202,11 +237,12 @@ impl<'a> Outliner<'a> {
         let is_list = has("array", Value::is_array) || implied(&["items", "prefixItems"]);
         let is_record =
             has("object", Value::is_object) || implied(&["properties", "additionalProperties", "patternProperties"]);
-        let items = || {
-            list(schema, "prefixItems")
-                .chain(list(schema, "items"))
-                .chain(schema.get("items").filter(|v| v.is_object()))
-        };
+        // What follows the listed positions is free, unless `items` says otherwise.
+        let rest = schema
+            .get("items")
+            .filter(|items| items.is_object())
+            .or(Some(&Value::Bool(true)).filter(|_| schema.get("items") != Some(&Value::Bool(false))));
+        let items = || list(schema, "prefixItems").chain(list(schema, "items")).chain(rest);
         Shape {
             text: has("string", Value::is_string),
             number: has("number", Value::is_number) || has("integer", Value::is_number),
@@ -216,6 +252,7 @@ impl<'a> Outliner<'a> {
             record: is_record.then(|| self.record(schema, depth)),
             format: schema.get("format").and_then(Value::as_str).map(str::to_owned),
             default: schema.get("default").cloned(),
+            cut: false,
         }
     }
 

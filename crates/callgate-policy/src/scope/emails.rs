@@ -23,6 +23,7 @@ fn address(mailbox: &str) -> Option<String> {
     // `%` and `!` ask a relay to route the mail onward.
     let plain_local = !local.is_empty() && local.chars().all(|c| c.is_alphanumeric() || "._+-'=#&".contains(c));
     let plain_domain = domain.chars().all(|c| c.is_alphanumeric() || ".-".contains(c));
+    let name = if name.trim().trim_matches(['"', '\'']) == address { "" } else { name };
     if name.contains(['@', '\\', ':', '>']) || !plain_local || !plain_domain {
         return None;
     }

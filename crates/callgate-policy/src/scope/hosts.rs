@@ -93,6 +93,10 @@ pub(crate) struct Address {
 impl Address {
     pub fn parse(text: &str, kind: TargetKind) -> Result<Self, &'static str> {
         let bare = kind == TargetKind::Host;
+        // Parsers disagree on where such a host ends.
+        if text.contains(char::is_control) || text.split(['?', '#']).next().is_some_and(|start| start.contains('\\')) {
+            return Err("holds a backslash or a control character. Percent-encode it");
+        }
         let (url, fault) = if bare {
             let plain = !text.contains(['/', '\\', '@', '?', '#', '%']) && !text.contains(char::is_whitespace);
             (Url::parse(&format!("https://{text}")).ok().filter(|_| plain), "is not a host name")
@@ -117,7 +121,7 @@ impl Address {
     pub fn replacement(&self, text: &str) -> Option<String> {
         let rest = text.strip_prefix(&self.origin());
         let plain = rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '?', '#']));
-        (!plain || text.contains(|c: char| c == '\\' || c.is_control())).then(|| self.judged())
+        (!plain).then(|| self.judged())
     }
 }
 

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use globset::{GlobBuilder, GlobMatcher};
 
 use super::hosts::HostList;
-use super::paths::PathList;
+use super::paths::{PathList, normalise};
 use super::relayed::UriPattern;
 use crate::text::{listed, quoted};
 use crate::{Reason, Refusal};
@@ -110,8 +110,26 @@ impl Word {
 }
 
 impl List<Word> {
+    /// An exclusion covers what is below it, and every spelling that a server might tidy into it.
     pub fn admits(&self, value: &str) -> Answer {
-        self.answer(|word| word.matches(value), |word| word.matches(value.trim()))
+        let tidy = || normalise(value.trim().trim_start_matches('/'));
+        let excluded = |word: &Word| {
+            let tidy = tidy();
+            word.matches(value)
+                || tidy
+                    .match_indices('/')
+                    .filter_map(|(at, _)| tidy.get(..at))
+                    .chain([&*tidy])
+                    .any(|name| word.matches(name))
+        };
+        self.answer(|word| word.matches(value), excluded)
+    }
+
+    /// An exclusion also covers the table when it is quoted, or named with its schema.
+    pub fn admits_table(&self, value: &str) -> Answer {
+        let bare: String = value.chars().filter(|c| !c.is_whitespace() && !"\"`[]".contains(*c)).collect();
+        let endings = || bare.match_indices('.').filter_map(|(at, _)| bare.get(at + 1..)).chain([&*bare]);
+        self.answer(|word| word.matches(value), |word| endings().any(|name| word.matches(name)))
     }
 }
 

@@ -116,13 +116,16 @@ impl Inspection<'_> {
         let mut count = 0;
         for field in tool.target_fields() {
             let unreadable = |message: String| Refusal::new(Reason::ScopeTarget, message);
-            for (place, value) in field.field.values(&arguments).map_err(unreadable)? {
-                count += 1;
+            for (place, value) in field.field.values(&arguments, tool.schema.shape().cut).map_err(unreadable)? {
+                count += value
+                    .as_str()
+                    .filter(|_| field.kind == TargetKind::Email)
+                    .map_or(1, |text| text.matches('@').count().max(1));
                 if count > MAX_TARGETS {
                     return Err(unreadable(format!("This call has more than {MAX_TARGETS} targets. Split it.")));
                 }
                 let text = match (value, field.kind) {
-                    (Value::String(text), _) => text,
+                    (Value::String(text), _) if field.declared || !text.is_empty() => text,
                     (Value::Number(number), TargetKind::Name) => number.as_str(),
                     _ if !field.declared => continue,
                     _ => return Err(unreadable(format!("{} must be a string.", quoted(&place.to_string())))),
@@ -175,7 +178,7 @@ impl Inspection<'_> {
             }
             TargetKind::Table => {
                 found(text);
-                lists::admit(scopes, |scope| &scope.tables, text, |list| list.admits(text)).map(|()| None)
+                lists::admit(scopes, |scope| &scope.tables, text, |list| list.admits_table(text)).map(|()| None)
             }
         }
     }
@@ -192,12 +195,21 @@ impl Inspection<'_> {
         if !field.declared {
             return self.bundle.protected.check(path, tool.effect, displaces).map(|()| None);
         }
-        // Deleting a link must remove the link, not the file that it points to.
-        let sent = path.link.as_ref().filter(|_| tool.effect == Effect::Delete).unwrap_or(&path.real);
+        let link = path.link.as_ref().filter(|_| tool.acts_on_links());
+        let sent = link.unwrap_or(&path.real);
         self.targets.push(Target { kind: TargetKind::Path, field: name.to_owned(), value: sent.clone() });
         self.bundle.protected.check(path, tool.effect, displaces)?;
-        let admits = |list: &paths::PathList| list.admits(sent, path, displaces);
-        lists::admit(self.grant.standing.scopes(), |scope| &scope.paths, sent, admits)?;
-        Ok(Some(sent.clone()))
+        // A tool that copies would follow the link, so where it leads must be granted too.
+        let followed = link.filter(|_| tool.effect != Effect::Delete).map(|_| &path.real);
+        for judged in std::iter::once(sent).chain(followed) {
+            lists::admit(
+                self.grant.standing.scopes(),
+                |scope| &scope.paths,
+                judged,
+                |list| list.admits(judged, path, displaces),
+            )?;
+        }
+        // To a tool that moves or copies, a final slash means "into this folder".
+        Ok(Some(if text.ends_with('/') && !sent.ends_with('/') { format!("{sent}/") } else { sent.clone() }))
     }
 }

@@ -29,6 +29,13 @@ impl PathPattern {
         if text.contains('\\') {
             return Err("patterns use `/` between folders, and no backslash".to_owned());
         }
+        if text.contains(", ") || text.starts_with('$') {
+            return Err("give each pattern as a string of its own, and write `~` or the folder in place of a variable"
+                .to_owned());
+        }
+        if text.split('/').any(|part| part.contains("**") && part != "**") {
+            return Err("`**` stands alone between slashes, as in `docs/**/*.md`".to_owned());
+        }
         let bare_name =
             !text.trim_end_matches('/').contains('/') && !text.starts_with('~') && !matches!(text, "." | "..");
         let floats = deny && (bare_name || text.starts_with("**/"));
@@ -104,6 +111,18 @@ fn any_match(globs: &[GlobMatcher], rest: &str) -> bool {
 }
 
 impl PathList {
+    /// The positions, among the exclusions, of those that lie outside every grant and so do nothing.
+    pub fn idle_exclusions(&self) -> impl Iterator<Item = usize> {
+        let meets = |deny: &PathPattern| {
+            let roots = self.allow.iter().flat_map(|allow| [fold(&allow.real), fold(&allow.lexical)]);
+            deny.floats
+                || roots.into_iter().any(|root| {
+                    [&deny.real, &deny.lexical].iter().any(|own| below(own, &root).or(below(&root, own)).is_some())
+                })
+        };
+        self.deny.iter().enumerate().filter(move |(_, deny)| !meets(deny)).map(|(at, _)| at)
+    }
+
     /// Grants are tested on the one real path.
     pub fn admits(&self, sent: &str, path: &ResolvedPath, displaces: bool) -> Answer {
         Answer::of(self.allow.iter().any(|pattern| pattern.covers(&pattern.real, sent)), self.excludes(path, displaces))

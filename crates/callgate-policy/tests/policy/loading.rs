@@ -57,6 +57,11 @@ fn a_rule_that_could_never_match_fails_at_load() {
     assert_fails(forbid("context.args.amount like \"5*\""), &["rules.cedar:3:", "String"]);
     assert_fails(forbid("context.time.weekday == \"Sunday\""), &["did you mean `sunday`?"]);
     assert_fails(forbid("context.args.path like \"docs/*\""), &["absolute", "*/docs/*"]);
+    assert_fails(forbid("context.args.path like \"~/x/*\""), &["like \"*/x/*\""]);
+    assert_fails(forbid("context.targets.paths.contains(\"*.sh\")"), &["only `like`"]);
+    assert_fails(forbid("context.args.path like \"*.{sh,py}\""), &["no other wildcard"]);
+    assert_fails(forbid("resource.effect == \"wirte\""), &["did you mean `write`?"]);
+    assert_fails(forbid("context.args.amount > 1.5"), &["no fractions"]);
     assert_fails(forbid("principal == Agent::\"b\""), &["unknown agent `b`"]);
     assert_fails(
         with_rules("forbid (principal, action == Action::\"up.tt\", resource);"),
@@ -91,6 +96,10 @@ fn an_argument_that_is_plainly_a_target_must_be_declared_or_marked_plain() {
     let text = json!({ "type": "string" });
     let cases = [
         (json!({ "outputPath": text }), "outputPath", "paths = []"),
+        (json!({ "PDFPath": text }), "PDFPath", "paths = []"),
+        (json!({ "outfile": text }), "outfile", "paths = []"),
+        (json!({ "url_to_fetch": text }), "url_to_fetch", "hosts = []"),
+        (json!({ "toAddresses": text }), "toAddresses", "emails = []"),
         (json!({ "file_name": text }), "file_name", "paths = []"),
         (
             json!({ "edits": { "type": "array", "items": takes(json!({ "file": text })) } }),
@@ -122,7 +131,8 @@ fn an_argument_that_is_plainly_a_target_must_be_declared_or_marked_plain() {
 fn two_tools_of_one_agent_cannot_share_a_name() {
     let source = |prefix| {
         let mut lock = Lock::default();
-        lock.tools.extend(["x", "y"].map(|name| (name.to_owned(), [("t".to_owned(), json!({}))].into())));
+        lock.tools
+            .extend(["x", "y"].map(|name| (name.to_owned(), [("t".to_owned(), json!({}))].into_iter().collect())));
         let upstream = |name| format!("[upstream.{name}]\ncommand = [\"s\"]\ntool.t.effect = \"read\"\n");
         let manifest = format!("{}{}{prefix}\n[agent.a]\ntools = [\"*\"]", upstream("x"), upstream("y"));
         Source { manifest, lock: Some(lock.render()), ..Source::default() }
@@ -136,4 +146,33 @@ fn the_version_follows_the_content_of_every_file() {
     let version = |rules| with_rules(rules).unwrap().version().clone();
     assert_eq!(version(""), version(""));
     assert_ne!(version(""), version(" "));
+}
+
+#[test]
+fn a_mistyped_exclusion_does_not_load_in_silence() {
+    let with = |pattern: &str| {
+        one_tool("effect = \"read\"", json!({}), &format!("paths = [\"docs/**\", \"{pattern}\"]"), None)
+    };
+    for pattern in ["!**/.env, **/*.pem", "!docs/**.md", "!$HOME/x"] {
+        assert_fails(with(pattern), &["no pattern for `paths`"]);
+    }
+    assert!(with("!public/**").unwrap().validate().unwrap()[0].message.contains("excludes nothing"));
+    assert_eq!(with("!docs/public/**").unwrap().validate().unwrap(), []);
+}
+
+#[test]
+fn a_bundle_that_holds_a_credential_does_not_load_or_repeat_it() {
+    let upstreams = [
+        "url = \"https://a:hunter2@example.com/mcp\"",
+        "url = \"https://example.com/mcp?api_key=hunter2\"",
+        "url = \"https://example.com/mcp\"\nheaders.Authorization = \"Bearer hunter2\"",
+        "command = [\"s\", \"--dsn=postgres://a:hunter2@localhost/db\"]",
+        "command = [\"s\"]\nenv.GITHUB_TOKEN = \"hunter2\"",
+    ];
+    for upstream in upstreams {
+        let shown = compile(Source { manifest: format!("[upstream.u]\n{upstream}"), ..Source::default() })
+            .unwrap_err()
+            .to_string();
+        assert!(shown.contains("holds a credential") && !shown.contains("hunter2"), "{shown}");
+    }
 }

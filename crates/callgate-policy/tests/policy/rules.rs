@@ -133,6 +133,17 @@ fn time_is_local_to_the_named_zone_in_winter_and_summer() {
     assert_eq!([at("2027-07-02T22:30:00Z"), at("2027-07-02T23:30:00Z")], ["policy-forbid", "allowed"]);
 }
 
+#[test]
+fn a_rule_judges_an_absent_argument_by_its_default() {
+    let schema = json!({ "properties": { "env": { "type": "string", "default": "production" } } });
+    let under = |condition| {
+        let rules = format!("{PERMIT}forbid (principal, action, resource) when {{ {condition} }};");
+        reason(&one_tool("effect = \"write\"", schema.clone(), "", Some(&rules)).unwrap(), json!({}))
+    };
+    assert_eq!(under("context.args has env && context.args.env == \"production\""), "policy-forbid");
+    assert_eq!(under("context.args has env"), "allowed");
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

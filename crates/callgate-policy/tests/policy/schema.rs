@@ -72,11 +72,12 @@ fn the_manifest_tightens_a_schema_and_clients_are_shown_the_result() {
     let params = r#"params = { n.maximum = 10, mode.enum = ["a"], tags.maxItems = 2, "tags[]".maxLength = 3 }"#;
     let bundle = one_tool(&format!("effect = \"read\", {params}"), pinned.clone(), "", None).unwrap();
     assert_eq!(reason(&bundle, json!({ "n": 10, "mode": "a", "tags": ["abc", "d"] })), "allowed");
+    assert!(message(&bundle, json!({})).starts_with("`mode` is required"));
     for refused in [
-        exact(r#"{"n":10.0000000000000000001}"#),
+        exact(r#"{"mode":"a","n":10.0000000000000000001}"#),
         json!({ "mode": "b" }),
-        json!({ "tags": ["a", "b", "c"] }),
-        json!({ "tags": ["abcd"] }),
+        json!({ "mode": "a", "tags": ["a", "b", "c"] }),
+        json!({ "mode": "a", "tags": ["abcd"] }),
     ] {
         assert_eq!(reason(&bundle, refused), "schema-invalid");
     }
@@ -93,4 +94,35 @@ fn formats_are_not_checked_and_look_ahead_patterns_are() {
     );
     assert_eq!(reason(&bundle, json!({ "day": "tomorrow", "word": "abc" })), "allowed");
     assert_eq!(reason(&bundle, json!({ "word": "xyz" })), "schema-invalid");
+}
+
+#[test]
+fn a_limit_is_not_evaded_by_type_null_or_letter_case() {
+    let pinned = json!({ "properties": { "n": { "type": ["integer", "string", "null"] }, "o": { "properties": { "k": { "type": "integer" } } } } });
+    let under =
+        |params: &str| one_tool(&format!("effect = \"read\", params = {{ {params} }}"), pinned.clone(), "", None);
+    let optional = under(r#"n.maximum = 9, "o.k".maximum = 9"#).unwrap();
+    assert_eq!([json!({ "n": 9 }), json!({ "n": null })].map(|arguments| reason(&optional, arguments)), ["allowed"; 2]);
+    assert_eq!(
+        [json!({ "n": "99" }), json!({ "o": { "K": 99 } })].map(|arguments| reason(&optional, arguments)),
+        ["schema-invalid", "schema-undeclared"]
+    );
+    assert_eq!(reason(&under("n.required = true").unwrap(), json!({ "n": null })), "schema-invalid");
+    assert_fails(under(r#""o.k".maxLength = 3"#), &["limits a string"]);
+}
+
+#[test]
+fn deep_choices_and_long_lists_are_judged_without_blowing_up() {
+    let branch = |op| json!({ "type": "object", "properties": { "args": { "items": { "$ref": "#/$defs/n" } }, "op": { "const": op } } });
+    let node = json!({ "anyOf": [branch("and"), branch("or"), branch("xor"), { "type": "string" }] });
+    let bundle = tool(
+        json!({ "properties": { "filter": { "$ref": "#/$defs/n" }, "ids": { "uniqueItems": true } }, "$defs": { "n": node } }),
+    );
+    for (leaf, expected) in [(json!("a"), "allowed"), (json!(1), "schema-invalid")] {
+        let filter = (0..30).fold(leaf, |inner, _| json!({ "args": [inner], "op": "xor" }));
+        assert_eq!(reason(&bundle, json!({ "filter": filter })), expected);
+    }
+    let ids: Vec<_> = (0..20_000).map(|n| format!("1.{n:040}")).collect();
+    assert_eq!(reason(&bundle, exact(&format!("{{\"ids\":[{}]}}", ids.join(",")))), "allowed");
+    assert!(message(&bundle, exact(r#"{"ids":[{"a":1,"b":2},{"b":2.0,"a":1}]}"#)).contains("no item twice"));
 }

@@ -161,7 +161,6 @@ fn urls_are_judged_by_parsed_scheme_host_and_port() {
         "https://a.example.com.example.net/",
         "https://a.example.com@example.net/",
         "https://example.net/a.example.com",
-        "https://example.net\\.a.example.com/",
         "https://a.example.com:8080/",
         "ftp://a.example.com/",
         "http://example.org:8443/",
@@ -173,8 +172,13 @@ fn urls_are_judged_by_parsed_scheme_host_and_port() {
     assert_all(&bundle, "scope-target", &["a.example.com/x", "file:///etc/hosts", ""]);
     assert_eq!(effective(&bundle, json!({ "v": "https://a.example.com?q=é" })), None);
     assert_eq!(
-        effective(&bundle, json!({ "v": "https://a.example.com\\@example.net/" })),
-        Some(json!({ "v": "https://a.example.com/@example.net/" }))
+        effective(&bundle, json!({ "v": "HTTPS://A.example.com:443" })),
+        Some(json!({ "v": "https://a.example.com/" }))
+    );
+    assert_all(
+        &bundle,
+        "scope-target",
+        &["https://a.example.com\\@example.net/", "https://a.example.com\t.example.net/"],
     );
 }
 
@@ -221,9 +225,37 @@ fn targets_are_found_in_lists_and_nested_objects_and_in_defaults() {
             .starts_with("`pages[1].url` is")
     );
     assert_eq!(reason(&bundle, json!({ "home": good, "pages": [bad] })), "scope-host");
-    assert_eq!(reason(&bundle, json!({ "home": good, "pages": [{ "URL": bad }] })), "scope-target");
+    assert_eq!(reason(&bundle, json!({ "home": good, "pages": [{ "URL": bad }] })), "schema-undeclared");
     assert_eq!(reason(&bundle, json!({ "home": { "href": bad } })), "scope-target");
     assert_eq!(reason(&bundle, json!({})), "scope-host");
+}
+
+#[test]
+fn an_excluded_name_or_table_is_excluded_in_every_spelling() {
+    let names = guarded("read", "name", r#"names = ["*", "!acme/secret", "!corp/*"]"#);
+    assert_all(
+        &names,
+        "scope-name",
+        &["acme/./secret", "acme/x/../secret", "acme/secret/", "/acme//secret", "corp/./x", "corp/x/y"],
+    );
+    assert_all(&names, "allowed", &["acme/secrets", "corporate/x"]);
+    assert_all(
+        &guarded("read", "table", r#"tables = ["*", "!klienci"]"#),
+        "scope-table",
+        &["public.klienci", "\"Klienci\"", "db.[klienci]"],
+    );
+}
+
+#[test]
+fn a_target_is_judged_at_every_depth_of_a_recursive_schema() {
+    let node =
+        json!({ "properties": { "path": { "type": "string" }, "children": { "items": { "$ref": "#/$defs/node" } } } });
+    let schema = json!({ "properties": { "tree": { "$ref": "#/$defs/node" } }, "$defs": { "node": node } });
+    let bundle =
+        one_tool(r#"effect = "write", targets = { "tree.path" = "path" }"#, schema, "paths = [\"docs\"]", None)
+            .unwrap();
+    let tree = |path| json!({ "tree": { "path": "docs/a.md", "children": [{ "children": [{ "path": path }] }] } });
+    assert_eq!([reason(&bundle, tree("docs/b.md")), reason(&bundle, tree("b.md"))], ["allowed", "scope-path"]);
 }
 
 proptest! {

@@ -15,7 +15,11 @@ use crate::failure::{Failure, Found, count, say};
 pub fn run(cli: &Cli, command: &LogCommand) -> Result<Found, Failure> {
     match command {
         LogCommand::Key => {
-            let store = Store::open(&cli.state()?)?;
+            let state = cli.state()?;
+            if matches!(Store::open_existing(&state), Err(callgate_ledger::Error::NoLog(_))) {
+                eprintln!("There was no log in {}, so this is the key of a new one.", state.display());
+            }
+            let store = Store::open(&state)?;
             let key = store.public_key();
             if cli.json { say!("{}", json!({ "key": key.to_string(), "id": key.id() })) } else { say!("{key}") }?;
         }

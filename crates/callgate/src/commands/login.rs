@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use callgate_ledger::Store;
 use callgate_mcp::{Endpoint, Login};
 use callgate_policy::manifest::Manifest;
-use callgate_policy::text::{quoted, suggestion};
+use callgate_policy::text::{quoted, suggestion, visible};
 use serde_json::json;
 
 use crate::cli::Cli;
@@ -22,18 +22,21 @@ pub fn run(cli: &Cli, name: &str, use_browser: bool) -> Result<Found, Failure> {
         Failure::Usage(format!("the manifest has no MCP upstream {}; {}", quoted(name), suggestion(name, names)))
     })?;
     let store = Store::open(&location.state)?;
-    let failed = |cause| Failure::Usage(format!("cannot sign in to {}: {cause}", quoted(name)));
-    process::run(1, async {
-        let login = Login::begin(&endpoint).await.map_err(failed)?;
+    let signed_in = process::run(1, async {
+        let login = Login::begin(&endpoint).await?;
         eprintln!("Open this address to sign in:");
-        if cli.json { say!("{}", json!({ "url": login.url.as_str() })) } else { say!("{}", login.url) }?;
+        if cli.json { say!("{}", json!({ "url": login.url.as_str() })) } else { say!("{}", login.url) }
+            .map_err(|error| error.to_string())?;
         if use_browser {
             open(login.url.as_str());
         }
-        login.finish(&store, place::operator()).await.map_err(failed)?;
-        eprintln!("Signed in to {name}.");
-        Ok(Found::Nothing)
-    })?
+        login.finish(&store, place::operator()).await
+    })?;
+    match &signed_in {
+        Ok(()) => eprintln!("Signed in to {name}."),
+        Err(cause) => eprintln!("error: cannot sign in to {}: {}", quoted(name), visible(cause)),
+    }
+    Ok(Found::when(signed_in.is_err()))
 }
 
 /// The address is one argument and starts with `http`, so no program takes it for more. If this fails, it was printed.

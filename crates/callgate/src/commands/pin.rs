@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use callgate_gateway::files::Location;
 use callgate_ledger::Store;
+use callgate_mcp::wire::Object;
 use callgate_mcp::{Connection, Endpoint};
 use callgate_policy::manifest::Manifest;
 use callgate_policy::text::{listed, quoted, suggestion, visible};
@@ -47,7 +48,7 @@ pub fn run(cli: &Cli, check_only: bool) -> Result<Found, Failure> {
         )?;
     } else {
         changes.print()?;
-        let tools = count(lock.tools.values().map(BTreeMap::len).sum::<usize>(), "tool");
+        let tools = count(lock.tools.values().map(Object::len).sum::<usize>(), "tool");
         match (differs, check_only) {
             (false, _) if !changes.unreachable.is_empty() => {}
             (false, _) => say!("{LOCK_FILE} is up to date: {tools}.")?,
@@ -86,7 +87,7 @@ async fn fetch(location: &Location, source: &Source, old: &Lock) -> Result<(Lock
     let (mut lock, mut changes, mut problems) = (Lock::default(), Changes::default(), Vec::new());
     lock.rule_files = source.rules.keys().cloned().collect();
     for (upstream, entry, answer) in asked {
-        let (server, mut offered) = match answer.await.unwrap_or_else(|error| Err(error.to_string())) {
+        let (server, offered) = match answer.await.unwrap_or_else(|error| Err(error.to_string())) {
             Ok(offered) => offered,
             Err(cause) => {
                 lock.tools.extend(old.tools.get(&upstream).map(|tools| (upstream.clone(), tools.clone())));
@@ -96,22 +97,20 @@ async fn fetch(location: &Location, source: &Source, old: &Lock) -> Result<(Lock
             }
         };
         lock.servers.insert(upstream.clone(), server);
-        let pinned = lock.tools.entry(upstream.clone()).or_default();
-        for name in entry.tool.keys() {
-            let Some(definition) = offered.remove(name.get_ref()) else {
-                let message = format!("upstream {} has no tool {}", quoted(&upstream), quoted(name.get_ref()));
-                let help = suggestion(name.get_ref(), offered.keys().map(String::as_str));
-                problems.push(Problem::new(&location.manifest, &source.manifest, name.span(), message).help(help));
-                continue;
-            };
-            pinned.insert(name.get_ref().clone(), definition);
+        let (declared, others): (Object, Object) =
+            offered.into_iter().partition(|(name, _)| entry.tool.contains_key(name.as_str()));
+        for name in entry.tool.keys().filter(|name| !declared.contains_key(name.get_ref())) {
+            let message = format!("upstream {} has no tool {}", quoted(&upstream), quoted(name.get_ref()));
+            let help = suggestion(name.get_ref(), others.keys().map(String::as_str));
+            problems.push(Problem::new(&location.manifest, &source.manifest, name.span(), message).help(help));
         }
-        changes.undeclared.extend(offered.keys().map(|name| format!("{upstream}.{name}")));
+        changes.undeclared.extend(others.keys().map(|name| format!("{upstream}.{name}")));
+        lock.tools.insert(upstream, declared);
     }
     if problems.is_empty() { Ok((lock, changes)) } else { Err(Problems(problems).into()) }
 }
 
-async fn list(endpoint: Endpoint, store: Option<Arc<Store>>) -> Result<(Server, BTreeMap<String, Value>), String> {
+async fn list(endpoint: Endpoint, store: Option<Arc<Store>>) -> Result<(Server, Object), String> {
     let connection = Connection::survey(&endpoint, store).await?;
     let tools = connection.list("tools/list", "tools").await;
     connection.close().await;

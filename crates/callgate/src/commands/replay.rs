@@ -21,7 +21,13 @@ pub fn run(cli: &Cli, file: Option<&Path>) -> Result<Found, Failure> {
         ));
     }
     if found.records == 0 {
-        return Err(Failure::Usage("this is no export: it holds no record".to_owned()));
+        let cause = found.differences.first().map_or("it is empty", |difference| &difference.message);
+        return Err(Failure::Usage(format!("this is no export: {}", visible(cause))));
+    }
+    if file.is_some() && !found.closed {
+        report(&found, cli.json)?;
+        eprintln!("This export was cut off: its closing checkpoint is missing.");
+        return Ok(Found::Something);
     }
     report(&found, cli.json)
 }
@@ -41,7 +47,7 @@ pub fn report(report: &Report, json: bool) -> Result<Found, Failure> {
         #[serde(flatten)]
         report: &'a Report,
     }
-    let ok = report.mismatched + report.drifted + report.without_payload == 0;
+    let ok = report.mismatched + report.drifted + report.without_payload + report.unreadable_lines == 0;
     if json {
         say!("{}", serde_json::json!(Json { ok, report }))?;
         return Ok(Found::when(!ok));

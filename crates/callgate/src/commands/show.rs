@@ -19,8 +19,7 @@ pub fn run(store: &Store, id: &str, json: bool) -> Result<(), Failure> {
     let decision = (record.kind == record::Decision::KIND)
         .then(|| serde_json::from_str::<record::Decision<'_>>(record.body.get()));
     let decision = decision.transpose().map_err(unreadable)?;
-    let awaits_outcome =
-        decision.as_ref().is_some_and(|decision| decision.reason == Reason::Allowed && decision.outcome.is_none());
+    let awaits_outcome = decision.as_ref().is_some_and(|decision| decision.reason == Reason::Allowed);
     let outcome = if awaits_outcome { store.outcome_of(seq)? } else { None };
     if json {
         return Ok(print_json(&entry, outcome.as_ref())?);
@@ -53,7 +52,7 @@ fn print_json(entry: &Entry, outcome: Option<&Entry>) -> std::io::Result<()> {
 }
 
 fn row(label: &str, value: &str) -> std::io::Result<()> {
-    if value.is_empty() { Ok(()) } else { say!("  {label:13} {}", visible(&clipped(value, 4000))) }
+    if value.is_empty() { Ok(()) } else { say!("  {label:14} {}", visible(&clipped(value, 4000))) }
 }
 
 fn explain(decision: &record::Decision<'_>, payload: Option<&Payload<'_>>) -> std::io::Result<()> {
@@ -62,7 +61,7 @@ fn explain(decision: &record::Decision<'_>, payload: Option<&Payload<'_>>) -> st
     row("tool", decision.tool.as_deref().or(payload.map(|payload| payload.call.tool.as_str())).unwrap_or_default())?;
     row("door", json!(decision.door).as_str().unwrap_or_default())?;
     row("policy", &decision.policy)?;
-    say!("  {:13} {}", "gates", trace::line(decision.gates, true))?;
+    say!("  {:14} {}", "gates", trace::line(decision.gates, true))?;
     row("rules", &decision.rules.join(", "))?;
     let Some(Payload { call, findings, message, .. }) = payload else { return row("payload", "not available") };
     row("arguments", &call.arguments.to_string())?;
@@ -71,7 +70,7 @@ fn explain(decision: &record::Decision<'_>, payload: Option<&Payload<'_>>) -> st
         .targets
         .iter()
         .take(20)
-        .try_for_each(|target| row("target", &format!("{} {} = {}", target.kind, target.field, target.value)))?;
+        .try_for_each(|target| row("target", &format!("{} = {} ({})", target.field, target.value, target.kind)))?;
     row("session", call.claims.session.as_deref().unwrap_or_default())?;
     row("justification", call.claims.justification.as_deref().unwrap_or_default())?;
     row("agent was told", message.as_deref().unwrap_or_default())?;
@@ -85,6 +84,13 @@ fn remedy(decision: &record::Decision<'_>) -> String {
         |list: &str| format!("add the target to `{list}` in [agent.{agent}], and in its task if that has its own");
     match decision.reason {
         Reason::SchemaChanged => "review the change with `callgate pin`".to_owned(),
+        Reason::ScopeTool if !tool.contains('.') => {
+            "use the tool's id, `upstream.tool`, in the JSON API; or declare and grant it".to_owned()
+        }
+        Reason::ScopeResource => widen("resources"),
+        Reason::ScopePrompt => widen("prompts"),
+        Reason::ScopeRate => format!("raise `rate` in [agent.{agent}]"),
+        Reason::ScopeConcurrency => format!("raise `concurrency` in [agent.{agent}]"),
         Reason::ScopeTool => format!("declare {tool}, run `callgate pin`, and add it to `tools` in [agent.{agent}]"),
         Reason::ScopePath => widen("paths"),
         Reason::ScopeHost => widen("hosts"),
@@ -103,7 +109,7 @@ fn remedy(decision: &record::Decision<'_>) -> String {
 fn describe_outcome(decision: &record::Decision<'_>, outcome: Option<Outcome>) -> String {
     match outcome {
         _ if decision.reason != Reason::Allowed => "not run".to_owned(),
-        _ if decision.outcome == Some(Status::Delegated) => "delegated: the caller runs the tool itself".to_owned(),
+        None if decision.outcome == Some(Status::Delegated) => "delegated: the caller runs the tool itself".to_owned(),
         None => "outcome unknown: it is still running, or callgate stopped before it was recorded".to_owned(),
         Some(Outcome { status, cause, bytes, micros, .. }) => {
             let detail = cause

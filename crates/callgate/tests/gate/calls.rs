@@ -111,7 +111,7 @@ fn a_caller_is_shown_only_its_own_tools() {
     };
     assert_eq!(
         names(&rig.mcp().ask("tools/list", json!({}))["result"]),
-        ["echo", "fail", "hang_up", "read", "remove", "write"]
+        ["echo", "read", "write", "remove", "fail", "hang_up"]
     );
     server.token = rig.token(&["--task", "reading"]);
     assert_eq!(names(&server.send("GET /v1/tools", &[], "").json()), ["up.read"]);
