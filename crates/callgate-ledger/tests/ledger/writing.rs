@@ -56,7 +56,7 @@ async fn writers_that_start_together_share_one_chain() {
         [(); 4].map(|()| scope.spawn(|| Arc::new(start(dir.path())))).map(|thread| thread.join().unwrap())
     });
     let mut calls = tokio::task::JoinSet::new();
-    for ledger in ledgers.iter().cycle().take(20).cloned() {
+    for ledger in ledgers.iter().cycle().take(20).map(Arc::clone) {
         calls.spawn(async move {
             for _ in 0..20 {
                 drop(decide(&ledger, json!({})).await);

@@ -36,17 +36,22 @@ pub(crate) struct Client {
     port: u16,
     authority: HeaderValue,
     tls: Option<(TlsConnector, ServerName<'static>)>,
-    idle: Arc<Mutex<Vec<(Box<Channel>, Instant)>>>,
+    idle: Arc<Idle>,
 }
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
+/// Connections that are free, each with the time since when.
+type Idle = Mutex<Vec<(Box<Channel>, Instant)>>;
+
+type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
+
 struct Channel {
     sender: http1::SendRequest<Full<Bytes>>,
     /// Gone once the connection has ended.
-    driver: Option<http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>>,
+    driver: Option<Driver>,
 }
 
 impl Channel {
@@ -61,7 +66,7 @@ pub(crate) struct Response {
     pub head: Parts,
     body: Incoming,
     channel: Option<Box<Channel>>,
-    idle: Arc<Mutex<Vec<(Box<Channel>, Instant)>>>,
+    idle: Arc<Idle>,
 }
 
 impl Client {
