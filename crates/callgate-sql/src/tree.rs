@@ -198,9 +198,13 @@ impl Expr {
     /// Any operator that binds more tightly than `AND`.
     ///
     /// Parsers let some of these take too much, and read `a BETWEEN 1 AND 2 OR b` as `a BETWEEN 1 AND (2 OR b)`.
-    /// That would hide a branch, so the operator is given the first term only.
+    /// That would hide a branch, so an operator is given only the term next to it.
     pub(crate) fn operator(self, right: Self) -> Self {
         match (self, right) {
+            (Self::Logic(mut branches), right) => {
+                let last = branches.last_mut().and_then(Vec::pop).unwrap_or(Self::Literal);
+                Self::Logic(branches).and(last.operator(right))
+            }
             (left, Self::Logic(mut branches)) => {
                 if let Some(first) = branches.first_mut().and_then(|terms| terms.first_mut()) {
                     *first = left.operator(std::mem::replace(first, Self::Literal));
@@ -213,6 +217,12 @@ impl Expr {
             }
             (left, right) => Self::Other(vec![left, right]),
         }
+    }
+
+    /// Such an operator with any number of operands. With one, it may stand on either side.
+    pub(crate) fn operation(operands: Vec<Self>) -> Self {
+        let unary = operands.len() == 1;
+        operands.into_iter().chain(unary.then_some(Self::Literal)).fold(Self::Other(Vec::new()), Self::operator)
     }
 
     fn into_branches(self) -> Vec<Vec<Self>> {

@@ -19,7 +19,7 @@ pub(super) struct Flow {
 
 impl Flow {
     pub(super) fn all_of(table: String) -> Self {
-        Self { table: Some(table), rows: u64::MAX, dense: false, plain: true }
+        Self { table: Some(table), rows: u64::MAX, ..Self::default() }
     }
 
     pub(super) fn add(&mut self, other: Self) {

@@ -51,6 +51,9 @@ struct Judge<'a> {
     aliases: BTreeSet<&'a str>,
     /// The `WITH` queries in scope, by lower-case name, innermost last.
     definitions: HashMap<String, Vec<Definition<'a>>>,
+    /// How many `WITH` clauses were met, and the number of the one whose query is being walked.
+    clauses: usize,
+    defining: usize,
     /// Columns met now may belong to tables that are not in `scope`.
     unscoped: bool,
     /// How often a `WITH` query was used before its end.
@@ -91,6 +94,8 @@ struct Definition<'a> {
     /// False where servers disagree on whether the name means this query or a table.
     hides_table: bool,
     used_early: bool,
+    /// The `WITH` clause that has it, and the one inside whose query that clause stands.
+    clauses: [usize; 2],
 }
 
 impl<'a> Judge<'a> {
@@ -102,6 +107,8 @@ impl<'a> Judge<'a> {
             own: 0,
             aliases: BTreeSet::new(),
             definitions: HashMap::new(),
+            clauses: 0,
+            defining: 0,
             unscoped: false,
             recursions: 0,
             packs: 0,

@@ -44,12 +44,20 @@ impl<'a> Judge<'a> {
     /// Brings the queries of a `WITH` clause into scope, and walks each once.
     fn define(&mut self, query: &'a Query) {
         let sqlite = self.is(Dialect::Sqlite);
+        self.clauses += 1;
+        let clauses @ [clause, enclosing] = [self.clauses, self.defining];
         // SQLite needs no RECURSIVE. MariaDB can refer to a later query, where MySQL reads a table.
         let ahead = query.recursive || sqlite;
         if ahead {
             let hides_table = !self.is(Dialect::Mysql);
             for (name, _) in &query.with {
-                self.definitions_of(name).push(Definition { name, flow: None, hides_table, used_early: false });
+                self.definitions_of(name).push(Definition {
+                    name,
+                    flow: None,
+                    hides_table,
+                    used_early: false,
+                    clauses,
+                });
             }
         }
         for (name, body) in &query.with {
@@ -58,11 +66,17 @@ impl<'a> Judge<'a> {
             }
             // SQLite resolves the columns of a WITH query where it is used.
             let (unscoped, recursions) = (self.unscoped, self.recursions);
-            self.unscoped |= sqlite;
+            (self.unscoped, self.defining) = (unscoped || sqlite, clause);
             let mut flow = self.query(body);
-            self.unscoped = unscoped;
+            (self.unscoped, self.defining) = (unscoped, enclosing);
             if !ahead {
-                self.definitions_of(name).push(Definition { name, flow: None, hides_table: true, used_early: false });
+                self.definitions_of(name).push(Definition {
+                    name,
+                    flow: None,
+                    hides_table: true,
+                    used_early: false,
+                    clauses,
+                });
             }
             // Each round of a recursion can append to a value of the round before.
             if self.recursions > recursions || self.definition(name).is_some_and(|definition| definition.used_early) {
@@ -160,7 +174,8 @@ impl<'a> Judge<'a> {
         let table = path.and_then(|path| path.last()).map(String::as_str);
         if let Some(name) = path.map(|path| path.join(".")) {
             if self.is_sensitive(&name) && !matches!(source.rows, Rows::Filled(_)) {
-                flow = Flow::all_of(name.clone());
+                flow.add(Flow::all_of(name.clone()));
+                flow.plain = name.contains('.') || self.definitions_of(&name).is_empty();
             }
             self.tables.insert(name);
         }
@@ -181,12 +196,14 @@ impl<'a> Judge<'a> {
     fn defined(&mut self, path: &[String]) -> (bool, Flow) {
         let [name] = path else { return (false, Flow::default()) };
         // Letter case counts on MySQL and not on MariaDB.
-        let any_case = self.is(Dialect::Mysql);
+        let (mysql, defining) = (self.is(Dialect::Mysql), self.defining);
         let mut definitions = self.definitions_of(name).iter_mut().rev();
-        let Some(definition) = definitions.find(|definition| any_case || definition.name == name) else {
+        let Some(definition) = definitions.find(|definition| mysql || definition.name == name) else {
             return (false, Flow::default());
         };
-        let (hidden, flow) = (definition.hides_table && definition.name == name, definition.flow.clone());
+        // From the queries of a nested WITH clause, MariaDB does not always see those of an outer one.
+        let seen = !mysql || definition.clauses.contains(&defining);
+        let (hidden, flow) = (seen && definition.hides_table && definition.name == name, definition.flow.clone());
         definition.used_early |= flow.is_none();
         self.recursions += usize::from(flow.is_none());
         (hidden, flow.unwrap_or_default())

@@ -45,7 +45,7 @@ impl Lowering {
             _ => {
                 let (operands, enclosed) = operands(expression)?;
                 let operands = self.list(operands, depth)?;
-                if enclosed { Expr::Other(operands) } else { operands.into_iter().fold(Expr::Literal, Expr::operator) }
+                if enclosed { Expr::Other(operands) } else { Expr::operation(operands) }
             }
         })
     }
@@ -155,7 +155,7 @@ fn operands(expression: &E) -> Lowered<(Vec<&E>, bool)> {
         E::Extract { expr, .. } | E::Ceil { expr, .. } | E::Floor { expr, .. } => (vec![expr], true),
         E::Convert { expr, styles, .. } => (styles.iter().chain([expr.as_ref()]).collect(), true),
         E::Position { expr, r#in } => (vec![expr, r#in], true),
-        E::MemberOf(member) => (vec![&member.value, &member.array], true),
+        E::MemberOf(member) => (vec![&member.value, &member.array], false),
         E::Substring { expr, substring_from, substring_for, .. } => {
             ([expr].into_iter().chain(substring_from).chain(substring_for).map(Box::as_ref).collect(), true)
         }

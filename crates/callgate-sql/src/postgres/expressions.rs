@@ -75,7 +75,7 @@ impl Lowering {
         Ok(match node.kind {
             K::PAREN_EXPR if operands.len() == 1 => Expr::Parenthesised(Box::new(operands.swap_remove(0))),
             _ if keeps_literal && operands.iter().all(Expr::is_literal) => Expr::Literal,
-            _ => operands.into_iter().fold(Expr::Other(Vec::new()), Expr::operator),
+            _ => Expr::operation(operands),
         })
     }
 
@@ -102,7 +102,10 @@ impl Lowering {
                 rest = following;
             }
             rest.iter().try_for_each(|part| self.search(part, depth, &mut right))?;
-            let operator = link.first().filter(|_| right.len() == 1).map(|operator| operator.kind);
+            let operator = link.first().map(|operator| operator.kind);
+            if right.len() > 1 {
+                right = vec![Expr::operation(right)];
+            }
             for right in right {
                 left = match (operator, right) {
                     (Some(K::OR_KW), right) => left.or(right),

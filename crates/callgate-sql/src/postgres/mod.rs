@@ -6,6 +6,8 @@ mod sources;
 mod syntax;
 mod tokens;
 
+use std::cell::OnceCell;
+
 use squawk_parser::SyntaxKind as K;
 
 use crate::Unreadable;
@@ -18,7 +20,9 @@ type Lowered<T> = Result<T, Unreadable>;
 pub(crate) fn read(sql: &str) -> Lowered<Statement> {
     let joints = tokens::check(sql)?;
     limits::contain(256 * 1024 + joints * 8 * 1024, || {
-        let root = syntax::parse(sql)?;
+        let repaired = OnceCell::new();
+        let root =
+            syntax::parse(sql).or_else(|_| syntax::parse(repaired.get_or_init(|| tokens::without_or_not(sql))))?;
         let mut statements = root.nodes().filter(|node| node.first_word() != ";");
         let node = statements.next().ok_or(Unreadable::Empty)?;
         // The parser takes `SELECT 1 SELECT 2` for two statements.

@@ -23,7 +23,7 @@ pub(super) fn parse(sql: &str) -> Result<Node<'_>, Unreadable> {
         let finished = match step {
             StrStep::Enter { kind } => return open.push(Node { kind, text: "", children: Vec::new() }),
             StrStep::Error { pos, .. } => return error = Some(error.map_or(pos, |first| first.min(pos))),
-            StrStep::Exit => open.pop(),
+            StrStep::Exit => open.pop().map(|node| with_operand(node, &mut open)),
             StrStep::Token { kind, text } => {
                 offset += text.len();
                 let text = sql.get(offset - text.len()..offset).unwrap_or_default();
@@ -43,6 +43,18 @@ pub(super) fn parse(sql: &str) -> Result<Node<'_>, Unreadable> {
         Some(offset) => Err(Unreadable::at("a syntax error", sql, offset)),
         None => root.ok_or(Unreadable::Empty),
     }
+}
+
+/// After a cast, the parser leaves the first operand of `BETWEEN` outside it, as the node before.
+fn with_operand<'a>(mut node: Node<'a>, open: &mut [Node<'a>]) -> Node<'a> {
+    if node.kind == K::BETWEEN_EXPR
+        && node.children.first().is_some_and(|first| first.children.is_empty())
+        && let Some(holder) = open.iter_mut().rfind(|outer| !outer.children.is_empty())
+        && let Some(operand) = holder.children.pop_if(|last| !last.children.is_empty())
+    {
+        node.children.insert(0, operand);
+    }
+    node
 }
 
 impl Node<'_> {

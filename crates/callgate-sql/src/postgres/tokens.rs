@@ -15,9 +15,7 @@ pub(super) fn check(sql: &str) -> Result<usize, Unreadable> {
         let start = offset;
         offset += token.len as usize;
         match token.kind {
-            TokenKind::Whitespace | TokenKind::LineComment | TokenKind::BlockComment { .. } | TokenKind::Eof => {
-                continue;
-            }
+            kind if is_space(kind) => continue,
             TokenKind::Semi => ended = joints > 0,
             _ if ended => return Err(Unreadable::Several),
             TokenKind::QuotedIdent { uescape: true, .. } => {
@@ -45,6 +43,25 @@ pub(super) fn check(sql: &str) -> Result<usize, Unreadable> {
         }
     }
     if joints > MAX_JOINTS { Err(Unreadable::TooLong) } else { Ok(joints) }
+}
+
+/// The parser rejects `a BETWEEN 1 AND 2 OR NOT b`. To the judgement one prefix operator is as good as another, so
+/// each such `NOT` becomes a `~`, padded to keep the positions.
+pub(super) fn without_or_not(sql: &str) -> String {
+    let (mut text, mut after_or) = (String::with_capacity(sql.len()), false);
+    for token in tokenize(sql) {
+        let piece = sql.get(text.len()..text.len() + token.len as usize).unwrap_or_default();
+        let negates = after_or && piece.eq_ignore_ascii_case("not");
+        text.push_str(if negates { " ~ " } else { piece });
+        if !is_space(token.kind) {
+            after_or = negates || piece.eq_ignore_ascii_case("or");
+        }
+    }
+    text
+}
+
+fn is_space(kind: TokenKind) -> bool {
+    matches!(kind, TokenKind::Whitespace | TokenKind::LineComment | TokenKind::BlockComment { .. } | TokenKind::Eof)
 }
 
 /// Whether a server with `standard_conforming_strings` off could find a whole statement in the text.

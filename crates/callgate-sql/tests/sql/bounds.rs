@@ -78,6 +78,10 @@ fn an_equality_in_every_branch_is_a_bound() {
         "id = 1 AND a BETWEEN 1 AND 2 OR b",
         "id = 1 AND a IS DISTINCT FROM b OR c",
         "id = 1 AND NOT a OR b",
+        "id = 1 AND a BETWEEN 1 AND 2 OR b IS NULL",
+        "id = 1 AND a BETWEEN 1 AND 2 OR NOT 1 = id",
+        "a BETWEEN 1 AND 2 OR b IN (1) AND id = 1",
+        "id = 1 AND a BETWEEN 1 AND 2 OR id = 1 IS NOT NULL",
         "id = 1 AND a LIKE b OR c",
         "a BETWEEN 0 AND id = 1",
         "CASE WHEN a THEN b OR c END AND d",
@@ -102,6 +106,8 @@ fn an_equality_in_every_branch_is_a_bound() {
         SELECT * FROM klienci WHERE id = 1 AND a REGEXP b OR c",
     );
     unbounded(&[Postgres], "SELECT * FROM klienci k WHERE k.num_nulls = 0");
+    unbounded(&[Postgres], "SELECT * FROM klienci WHERE id = 1 AND a OR b::int BETWEEN 1 AND 2");
+    bounded(&[Postgres], "SELECT * FROM klienci WHERE b::int BETWEEN 1 AND 2 AND id = 1");
 }
 
 #[test]

@@ -44,6 +44,9 @@ fn a_with_query_hides_a_table_only_where_it_is_in_scope() {
     tables_are(&[Sqlite], early, "");
     tables_are(&[Postgres, Mysql], "(WITH a AS (SELECT 1) SELECT 1) UNION SELECT 1 FROM a", "a");
     tables_are(&[Postgres], "WITH \"A\" AS (SELECT 1) TABLE a", "a");
+    let nested = "WITH a AS (SELECT 1) SELECT 1 FROM (WITH b AS (SELECT 1 FROM a) SELECT 1 FROM a, b) x";
+    tables_are(&[Postgres, Sqlite], nested, "");
+    tables_are(&[Mysql], nested, "a");
     tables_are(&[Mysql], "WITH A AS (SELECT 1) SELECT 1 FROM a", "a");
 }
 
