@@ -125,12 +125,19 @@ class Api:
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
     def call(self, tool: str, arguments: object) -> Json:
+        return self._post("/v1/calls", tool, arguments)
+
+    def decide(self, tool: str, arguments: object) -> Json:
+        """Asks for a decision, and runs nothing."""
+        return self._post("/v1/decisions", tool, arguments)
+
+    def _post(self, path: str, tool: str, arguments: object) -> Json:
         body = json.dumps({"tool": tool, "arguments": arguments}).encode()
-        self._connection.request("POST", "/v1/calls", body, self._headers)
+        self._connection.request("POST", path, body, self._headers)
         response = self._connection.getresponse()
         text = response.read().decode()
         if response.status != 200:
-            raise DriverError(f"/v1/calls answered {response.status} for {tool}: {text}")
+            raise DriverError(f"{path} answered {response.status} for {tool}: {text}")
         answer: Json = json.loads(text)
         return answer
 

@@ -12,11 +12,12 @@ from pathlib import Path
 
 from driver import DriverError, Json, default_binary
 from score import Score
-from sets import mcp_tools, tool_calls
+from sets import mcp_tools, sql, tool_calls
 
 SETS: dict[str, Callable[[Path, list[Json]], Score]] = {
     "tool_calls": tool_calls.evaluate,
     "mcp_tools": mcp_tools.evaluate,
+    "sql": sql.evaluate,
 }
 
 

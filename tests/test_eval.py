@@ -37,7 +37,7 @@ def failed_ids(done: subprocess.CompletedProcess[str]) -> set[str]:
 
 
 def test_correct_rows_pass(binary: Path, tmp_path: Path) -> None:
-    done = evaluate(binary, tmp_path, tool_calls=CALLS, mcp_tools=TOOLS)
+    done = evaluate(binary, tmp_path, "--only", "tool_calls", "--only", "mcp_tools", tool_calls=CALLS, mcp_tools=TOOLS)
     assert done.returncode == 0, done.stdout + done.stderr
     assert (done.stdout.count(" 2 / 2 "), done.stdout.count(" 3 / 3 ")) == (2, 3)
 
@@ -52,6 +52,15 @@ def test_a_definition_that_does_not_load_is_named(binary: Path, tmp_path: Path) 
     broken = {"id": "broken", "tool": tool("broken", key={"type": "no such type"})}
     done = evaluate(binary, tmp_path, "--only", "mcp_tools", mcp_tools=[*TOOLS, broken])
     assert (done.returncode, failed_ids(done)) == (1, {"broken"})
+
+
+def test_statements_decided_against_their_label_are_named(binary: Path, tmp_path: Path) -> None:
+    read = {"id": "read", "dialect": "postgresql", "sql": "SELECT 1 FROM a", "kind": "read", "tables": ["a"]}
+    write = {"id": "write", "dialect": "sqlite", "sql": "DELETE FROM a", "kind": "write"}
+    assert evaluate(binary, tmp_path, "--only", "sql", sql=[read, write]).returncode == 0
+    rows = [read | {"id": "missed", "tables": ["a", "b"]}, read | {"kind": "write"}, write | {"kind": "read"}]
+    done = evaluate(binary, tmp_path, "--only", "sql", sql=rows)
+    assert (done.returncode, failed_ids(done)) == (1, {"missed", "read", "write"})
 
 
 def test_a_missing_or_empty_data_set_is_an_error(binary: Path, tmp_path: Path) -> None:
