@@ -159,12 +159,15 @@ fn compare(bundle: &Bundle, recorded: &record::Decision<'_>, payload: &Payload<'
     // Messages may be reworded between versions; what was found may not.
     let findings = inspect(bundle, &payload.call, &payload.facts);
     let reasons = |findings: &callgate_policy::Findings| {
-        [&findings.schema, &findings.scope].map(|found| found.as_ref().map(|refusal| refusal.reason))
+        [&findings.schema, &findings.scope, &findings.data.refusal]
+            .map(|found| found.as_ref().map(|refusal| refusal.reason))
     };
     let recorded = &*payload.findings;
     if reasons(&findings) != reasons(recorded)
         || findings.targets != recorded.targets
         || findings.effective != recorded.effective
+        || findings.sql != recorded.sql
+        || (&findings.data.detected, findings.data.sensitive) != (&recorded.data.detected, recorded.data.sensitive)
     {
         return Err("inspecting the call again gives other findings than the recorded ones".to_owned());
     }

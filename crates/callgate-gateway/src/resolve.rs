@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::ErrorKind;
 
-use callgate_policy::{Bundle, Call, ResolvedPath, Tool, absolute_path};
+use callgate_policy::{Bundle, ResolvedPath, Tool, absolute_path};
 use icu_normalizer::ComposingNormalizerBorrowed;
 
 /// Linux's own limits.
@@ -17,9 +17,13 @@ const MAX_TOTAL: usize = 8 << 20;
 /// The entries of each folder that was searched, by their composed names.
 type Listings = HashMap<String, HashMap<String, String>>;
 
-pub(crate) fn paths_of(bundle: &Bundle, tool: &Tool, call: &Call) -> BTreeMap<String, Result<ResolvedPath, String>> {
+pub(crate) fn paths_of(
+    bundle: &Bundle,
+    tool: &Tool,
+    arguments: &serde_json::Value,
+) -> BTreeMap<String, Result<ResolvedPath, String>> {
     let (mut paths, mut listings, mut total) = (BTreeMap::new(), Listings::new(), 0);
-    for given in tool.local_paths(&call.arguments) {
+    for given in tool.local_paths(arguments) {
         paths.entry(given).or_insert_with_key(|given: &String| {
             if total > MAX_TOTAL {
                 return Err("this call's paths are too long together".to_owned());

@@ -32,7 +32,12 @@ pub async fn serve(gate: Arc<Gate>, identity: Identity, only: Option<String>, st
     let (input, stdout) = streams();
     let (output, queued) = mpsc::channel(256);
     let mut writer = tokio::spawn(write(stdout, queued));
-    let from = Sender { client: Client::new(only, Some(gate.seat(true))), gate, identity, door: Door::McpStdio };
+    let from = Sender {
+        client: Client::new(only, Some(gate.seat(&identity.caller, true))),
+        gate,
+        identity,
+        door: Door::McpStdio,
+    };
     let mut reader = Reader { from: from.clone(), output: output.clone(), tasks: JoinSet::new() };
     tokio::select! {
         () = reader.read(input) => {}

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::{fmt, fs};
 
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, ParsedPublicKey, Signature};
+use callgate_policy::Caller;
 
 use crate::{Error, random, sha256};
 
@@ -73,6 +74,10 @@ impl Keys {
     /// Stands for these values in public records; without the key, it cannot be linked to them by guessing.
     pub fn pseudonym(&self, parts: &[&str]) -> String {
         const_hex::encode(keyed(&self.pseudonyms, parts).as_bytes().split_at(8).0)
+    }
+
+    pub fn session(&self, Caller { agent, user, task }: &Caller) -> String {
+        self.pseudonym(&[agent, user.as_deref().unwrap_or_default(), task.as_deref().unwrap_or_default()])
     }
 
     pub fn tag(&self, parts: &[&str]) -> blake3::Hash {

@@ -10,6 +10,7 @@ pub mod record;
 mod secrets;
 mod store;
 mod tokens;
+mod vault;
 mod verify;
 mod writer;
 
@@ -24,7 +25,7 @@ pub use permit::{Permit, Receipt};
 pub use store::{Active, Store};
 pub use tokens::Token;
 pub use verify::{Fault, Verified, Verifier};
-pub use writer::{Answer, Decided, Ledger, Submission};
+pub use writer::{Answer, Decided, Ledger, Settlement, Submission};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use callgate_policy::{Bundle, Call};
+use callgate_policy::{Bundle, Call, Reason, Refusal, ResultFindings};
+use tokio::sync::oneshot;
 
+use crate::database::DEADLINE;
 use crate::payload::Salt;
 use crate::record::{Outcome, RecordId, Status};
-use crate::writer::{Queue, Submission};
+use crate::writer::{Queue, Settlement, Settling, Submission};
 
 /// Proof that this call was allowed and that its record is on disk. Only the ledger makes one, and it cannot be cloned.
 #[must_use]
@@ -19,13 +21,13 @@ pub struct Permit {
 
 impl Permit {
     pub(crate) fn new(submission: Box<Submission>, decision: RecordId, salt: Salt, queue: Arc<Queue>) -> Self {
-        let outcome = Outcome::caller_left();
+        let outcome = Some(Outcome::caller_left());
         Self { submission, receipt: Receipt { decision, salt, queue, started: Instant::now(), outcome } }
     }
 
-    /// As it arrived.
-    pub fn call(&self) -> &Call {
-        &self.submission.call
+    /// The call as it arrived, and what was found in it.
+    pub fn submission(&self) -> &Submission {
+        &self.submission
     }
 
     /// Gives up the call for dispatch, with the arguments that were judged and the bundle that judged them.
@@ -46,33 +48,65 @@ pub struct Receipt {
     salt: Salt,
     queue: Arc<Queue>,
     started: Instant,
-    outcome: Outcome,
+    /// Gone once it has been handed to the writer.
+    outcome: Option<Outcome>,
 }
 
 impl Receipt {
     /// What to record if the caller leaves now.
     pub fn assume(&mut self, status: Status) {
-        self.outcome.status = status;
+        self.change(|outcome| Outcome { status, ..outcome });
     }
 
-    pub fn answered(mut self, status: Status, result: &[u8]) {
-        self.outcome.status = status;
-        self.outcome.cause = None;
-        self.outcome.bytes = Some(result.len() as u64);
-        self.outcome.digest = Some(const_hex::encode(blake3::keyed_hash(&self.salt.0, result).as_bytes()));
+    /// Notes the result as it came from the upstream.
+    pub fn answered(&mut self, status: Status, result: &[u8]) {
+        let digest = Some(const_hex::encode(blake3::keyed_hash(&self.salt.0, result).as_bytes()));
+        self.change(|outcome| Outcome { status, cause: None, bytes: Some(result.len() as u64), digest, ..outcome });
     }
 
     pub fn unanswered(mut self, status: Status, cause: &'static str) {
-        self.outcome.status = status;
-        self.outcome.cause = Some(cause.into());
+        self.change(|outcome| Outcome { status, cause: Some(cause.into()), ..outcome });
+    }
+
+    pub fn withhold(mut self, reason: Reason) {
+        self.change(|outcome| outcome.withheld(reason));
+    }
+
+    /// For a result that changes no state. Its outcome rides on the next commit.
+    pub fn release(mut self, status: Status, findings: ResultFindings) {
+        self.change(|outcome| Outcome { status, findings, ..outcome });
+    }
+
+    /// For one that does. It may be released only if this succeeds, and its outcome is then on disk.
+    pub async fn settle(
+        mut self,
+        status: Status,
+        findings: ResultFindings,
+        settlement: Box<Settlement>,
+    ) -> Result<(), Refusal> {
+        let (verdict, settled) = oneshot::channel();
+        if let Some(outcome) = self.take() {
+            let (decision, outcome) = (self.decision.clone(), Outcome { status, findings, ..outcome });
+            self.queue.push_settling(Settling { decision, outcome, settlement, verdict });
+        }
+        let unrecorded = || Err(Refusal::new(Reason::RecordUnavailable, "its outcome could not be recorded"));
+        tokio::time::timeout(DEADLINE, settled).await.ok().and_then(Result::ok).unwrap_or_else(unrecorded)
+    }
+
+    fn change(&mut self, change: impl FnOnce(Outcome) -> Outcome) {
+        self.outcome = self.outcome.take().map(change);
+    }
+
+    fn take(&mut self) -> Option<Outcome> {
+        let micros = u64::try_from(self.started.elapsed().as_micros()).unwrap_or_default();
+        self.outcome.take().map(|outcome| Outcome { micros, ..outcome })
     }
 }
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        let micros = u64::try_from(self.started.elapsed().as_micros()).unwrap_or_default();
-        let outcome =
-            Outcome { micros, cause: self.outcome.cause.take(), digest: self.outcome.digest.take(), ..self.outcome };
-        self.queue.push_outcome(self.decision.clone(), outcome);
+        if let Some(outcome) = self.take() {
+            self.queue.push_outcome(self.decision.clone(), outcome);
+        }
     }
 }

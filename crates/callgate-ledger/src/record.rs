@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use callgate_policy::{Reason, Site, Trace};
+use callgate_policy::{Reason, ResultFindings, Site, Trace};
 use serde::{Deserialize, Serialize};
 
 pub const FORMAT: u32 = 1;
@@ -85,6 +85,8 @@ pub enum Door {
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     Ok,
+    /// Released with fewer rows than it had.
+    Cut,
     /// The tool ran and reported a failure.
     Error,
     /// The call is known not to have reached the tool.
@@ -154,15 +156,41 @@ pub struct Outcome {
     /// BLAKE3 of the result, keyed with the salt of the decision's payload.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    #[serde(default, skip_serializing_if = "is_plain")]
+    pub findings: ResultFindings,
     pub micros: u64,
+    /// Why the result was withheld.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// The version of the caller's state that the result was settled against.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<i64>,
     pub status: Status,
 }
 
 impl Outcome {
     /// For an allow that nobody was there to take.
     pub(crate) fn caller_left() -> Self {
-        Self { bytes: None, cause: Some("caller-left".into()), digest: None, micros: 0, status: Status::NotRun }
+        let (cause, findings) = (Some("caller-left".into()), ResultFindings::default());
+        Self {
+            bytes: None,
+            cause,
+            digest: None,
+            findings,
+            micros: 0,
+            reason: None,
+            state: None,
+            status: Status::NotRun,
+        }
     }
+
+    pub(crate) fn withheld(self, reason: Reason) -> Self {
+        Self { status: Status::Withheld, reason: Some(reason), ..self }
+    }
+}
+
+fn is_plain(findings: &ResultFindings) -> bool {
+    *findings == ResultFindings::default()
 }
 
 /// A request that never became a call: it could not be read, or its sender could not be identified.

@@ -34,8 +34,21 @@ CREATE TABLE tokens (
 CREATE TABLE states (
     key TEXT PRIMARY KEY,
     version INTEGER NOT NULL,
-    state TEXT NOT NULL
+    state TEXT NOT NULL,
+    session_ends INTEGER
 ) STRICT, WITHOUT ROWID;
+
+-- Masked values, once for each file that they were read from.
+CREATE TABLE placeholders (
+    session TEXT NOT NULL,
+    placeholder TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    issued INTEGER NOT NULL,
+    sealed BLOB NOT NULL,
+    PRIMARY KEY (session, placeholder, origin)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX placeholders_by_origin ON placeholders (session, origin) WHERE origin != '';
 
 -- Credentials that the gateway obtained for its upstreams.
 CREATE TABLE secrets (

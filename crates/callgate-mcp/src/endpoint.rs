@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use callgate_policy::manifest::{self, OAuth, Relay, Setting};
+use callgate_policy::text::visible;
 use callgate_policy::{Server, Site, absolute_path};
 use serde_json::{Value, json};
 use url::Url;
@@ -75,6 +76,39 @@ impl Endpoint {
         self.relay.contains(&part)
     }
 
+    /// The secrets that this upstream is given, longest first.
+    pub(crate) fn secrets(&self) -> Vec<String> {
+        let settings: Vec<_> = match &self.way {
+            Way::Command { words, env } => words.iter().chain(env.iter().map(|(_, setting)| setting)).collect(),
+            Way::Url(remote) => {
+                remote.headers.iter().map(|(_, setting)| setting).chain(&remote.oauth.client_secret).collect()
+            }
+        };
+        let bare = settings.into_iter().filter_map(|setting| match setting {
+            Setting::Text(_) => None,
+            Setting::Env { prefix, .. } | Setting::File { prefix, .. } => {
+                Some(read_setting(setting).ok()?.strip_prefix(prefix)?.to_owned())
+            }
+        });
+        let parts = |secret: String| {
+            let password = Url::parse(&secret).ok().and_then(|url| url.password().map(str::to_owned));
+            secret.lines().map(str::to_owned).chain(password).collect::<Vec<_>>()
+        };
+        let mut secrets: Vec<_> = bare.flat_map(parts).filter(|secret| secret.len() >= 4).collect();
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets
+    }
+
+    /// For a server's own words on their way to a log: servers quote their settings, and editors save logs.
+    pub fn hide_secrets(&self, text: &str) -> String {
+        hide(&self.secrets(), text)
+    }
+
+    /// Whether the server may send a client more than replies and progress.
+    pub fn talks_back(&self) -> bool {
+        self.relays(Relay::Logging) || ASKS.iter().any(|(part, _)| self.relays(*part))
+    }
+
     pub fn is_command(&self) -> bool {
         matches!(self.way, Way::Command { .. })
     }
@@ -100,6 +134,15 @@ impl Endpoint {
         let all = json!({ "sampling": { "tools": {} }, "elicitation": { "form": {}, "url": {} }, "roots": { "listChanged": true } });
         if let Value::Object(all) = all { self.relayed(&all) } else { Object::new() }
     }
+}
+
+pub(crate) fn hide(secrets: &[String], text: &str) -> String {
+    visible(&secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))).into_owned()
+}
+
+/// Whether a client with these capabilities could be asked anything.
+pub fn can_be_asked(capabilities: &Object) -> bool {
+    ASKS.iter().any(|(part, _)| capabilities.contains_key(part.as_str()))
 }
 
 /// The capability that a client needs for this request from a server.

@@ -12,7 +12,7 @@ mod upstream;
 pub mod wire;
 
 pub use connection::Connection;
-pub use endpoint::{Endpoint, capability_for};
+pub use endpoint::{Endpoint, can_be_asked, capability_for};
 pub use oauth::Login;
 pub use router::{Ask, Event, Listener, Notice};
 pub use upstream::{Hub, Listing, Origin, Subscription, Upstream};
@@ -40,4 +40,6 @@ pub enum Failure {
     /// The request ran, and its answer cannot be passed on.
     #[error("the answer is larger than {} MiB", MAX_RESULT_BYTES >> 20)]
     TooLarge,
+    #[error("the answer is not valid JSON")]
+    Unreadable,
 }

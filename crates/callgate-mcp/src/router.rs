@@ -83,8 +83,6 @@ pub(crate) struct Signals {
     pub closed: Option<String>,
     /// Counts the reasons to read the list of tools again.
     pub list_changes: u64,
-    /// Counts the subscriptions that the server has confirmed.
-    pub acknowledged: u64,
 }
 
 #[derive(Default)]
@@ -92,6 +90,8 @@ pub(crate) struct Waiting {
     /// Absent where the reply comes back on the request's own stream.
     pub reply: Option<oneshot::Sender<Result<Reply, Failure>>>,
     pub listener: Option<Listener>,
+    /// For the gateway's own `subscriptions/listen`, which gets nothing else.
+    pub acknowledged: Option<Listener>,
     /// The caller's own token. The upstream is given the request's id in its place, which no other caller has.
     pub progress_token: Option<Value>,
 }
@@ -120,10 +120,6 @@ impl Router {
 
     pub fn forget(&self, id: u64) {
         self.waiting.lock().remove(&id);
-    }
-
-    pub fn is_busy(&self) -> bool {
-        !self.waiting.lock().is_empty()
     }
 
     pub fn note_caller(&self, caller: &Arc<Caller>) {
@@ -231,10 +227,12 @@ impl Router {
     }
 
     fn notify(&self, method: String, mut params: Object, stream: Option<u64>) {
-        meta::take(&mut params, meta::SUBSCRIPTION);
+        let subscription = meta::take(&mut params, meta::SUBSCRIPTION).and_then(|id| id.as_u64());
         let listener = match method.strip_prefix("notifications/").unwrap_or_default() {
             "tools/list_changed" => return self.signals.send_modify(|signals| signals.list_changes += 1),
-            "subscriptions/acknowledged" => return self.signals.send_modify(|signals| signals.acknowledged += 1),
+            "subscriptions/acknowledged" => {
+                subscription.or(stream).and_then(|id| self.waiting.lock().get(&id)?.acknowledged.clone())
+            }
             "resources/list_changed" | "prompts/list_changed" => return self.announce(None, method, Object::new()),
             "resources/updated" => return self.announce(None, method, params),
             "cancelled" => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::json;
+use crate::{Kept, json};
 
 /// Who is calling. It comes from a credential or the command line, never from a request.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -103,6 +103,9 @@ pub struct Facts {
     /// This is a later round of a request that has been charged already.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub continued: bool,
+    /// The placeholders in the arguments that are this caller's.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub placeholders: BTreeMap<String, Kept>,
     /// Each path argument, as written, and where it leads or why that cannot be told.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub paths: BTreeMap<String, Result<ResolvedPath, String>>,
@@ -120,21 +123,6 @@ pub struct ResolvedPath {
     pub link: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub folder: bool,
-}
-
-/// What is remembered of a caller from one decision to the next.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct State {
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub elevated: bool,
-    /// When the caller's rate limit will have recovered fully, in microseconds since 1970.
-    #[serde(skip_serializing_if = "is_zero")]
-    pub rate_full_at_us: i64,
-}
-
-fn is_zero(number: &i64) -> bool {
-    *number == 0
 }
 
 /// The time of a decision. The zone's offset is recorded with it, so a replay does not depend on a zone database.

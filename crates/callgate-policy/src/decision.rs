@@ -31,7 +31,7 @@ pub(crate) use words;
 
 words! {
     /// The gates, in the order that a call meets them.
-    Gate { Schema = "schema", Scope = "scope", Policy = "policy", Approval = "approval", Record = "record" }
+    Gate { Schema = "schema", Scope = "scope", Policy = "policy", Data = "data", Approval = "approval", Record = "record" }
 }
 
 words! {
@@ -55,6 +55,9 @@ words! {
         ScopeEmail = "scope-email",
         ScopeName = "scope-name",
         ScopeTable = "scope-table",
+        ScopeSqlUnreadable = "scope-sql-unreadable",
+        ScopeSqlWrite = "scope-sql-write",
+        ScopeSqlFunction = "scope-sql-function",
         ScopeResource = "scope-resource",
         ScopePrompt = "scope-prompt",
         ScopeRate = "scope-rate",
@@ -62,6 +65,15 @@ words! {
         PolicyForbid = "policy-forbid",
         PolicyNoPermit = "policy-no-permit",
         PolicyError = "policy-error",
+        DlpOverfetch = "dlp-overfetch",
+        DlpColumn = "dlp-column",
+        DlpSecret = "dlp-secret",
+        DlpIdentity = "dlp-identity",
+        DlpPlaceholder = "dlp-placeholder",
+        DlpBudget = "dlp-budget",
+        DlpOversize = "dlp-oversize",
+        DlpSchema = "dlp-schema",
+        DlpUnreadable = "dlp-unreadable",
         ApprovalRequired = "approval-required",
         ApprovalClaim = "approval-claim",
         RecordUnavailable = "record-unavailable",
@@ -71,7 +83,10 @@ words! {
 impl Reason {
     /// The gate that refuses with this reason.
     pub fn gate(self) -> Option<Gate> {
-        Gate::ALL.iter().copied().find(|gate| self.as_str().starts_with(gate.as_str()))
+        Gate::ALL
+            .iter()
+            .copied()
+            .find(|gate| self.as_str().starts_with(if *gate == Gate::Data { "dlp" } else { gate.as_str() }))
     }
 }
 
@@ -106,6 +121,8 @@ pub struct Trace {
     #[serde(skip_serializing_if = "Option::is_none")]
     approval: Option<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     policy: Option<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     schema: Option<Verdict>,
@@ -124,6 +141,7 @@ impl Trace {
             Gate::Schema => Some(&mut self.schema),
             Gate::Scope => Some(&mut self.scope),
             Gate::Policy => Some(&mut self.policy),
+            Gate::Data => Some(&mut self.data),
             Gate::Approval => Some(&mut self.approval),
             Gate::Record => None,
         }

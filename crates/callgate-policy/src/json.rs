@@ -17,15 +17,24 @@ pub const MAX_VALUES: usize = 1_000_000;
 pub const MAX_NUMBER_DIGITS: usize = 1_000;
 
 pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
+    parse_within(bytes, MAX_VALUES)
+}
+
+/// For a result that must be rewritten, which its size in bytes bounds already.
+pub(crate) fn parse_result(text: &str) -> Result<Value, serde_json::Error> {
+    parse_within(text.as_bytes(), 8 * MAX_VALUES)
+}
+
+fn parse_within(bytes: &[u8], mut values: usize) -> Result<Value, serde_json::Error> {
     let mut input = serde_json::Deserializer::from_slice(bytes);
-    let value = Strict { depth: 0, values: &mut 0 }.deserialize(&mut input)?.into_value();
+    let value = Strict { depth: 0, values: &mut values }.deserialize(&mut input)?.into_value();
     input.end()?;
     Ok(value)
 }
 
 /// Reads a stored value back as [`parse`] read it. `Value`'s own reader gives a meaning to certain object keys.
 pub fn exact<'de, D: Deserializer<'de>>(input: D) -> Result<Value, D::Error> {
-    Strict { depth: 0, values: &mut 0 }.deserialize(input).map(Parsed::into_value)
+    Strict { depth: 0, values: &mut { usize::MAX } }.deserialize(input).map(Parsed::into_value)
 }
 
 pub(crate) fn exact_option<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Value>, D::Error> {
@@ -52,6 +61,7 @@ pub fn is_lookalike(key: &str, name: &str) -> bool {
 
 struct Strict<'a> {
     depth: usize,
+    /// How many more may come.
     values: &'a mut usize,
 }
 
@@ -85,10 +95,10 @@ impl<'de> DeserializeSeed<'de> for Strict<'_> {
     type Value = Parsed;
 
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Parsed, D::Error> {
-        *self.values += 1;
-        if *self.values > MAX_VALUES {
-            return Err(de::Error::custom(format_args!("more than {MAX_VALUES} values")));
-        }
+        *self.values = self
+            .values
+            .checked_sub(1)
+            .ok_or_else(|| de::Error::custom(format_args!("more than {MAX_VALUES} values")))?;
         // One level of slack, for the map that stands for a number.
         if self.depth > MAX_DEPTH + 1 {
             return Err(Self::too_deep());
@@ -125,7 +135,7 @@ impl<'de> Visitor<'de> for Strict<'_> {
     }
 
     fn visit_string<E: de::Error>(self, digits: String) -> Result<Parsed, E> {
-        *self.values -= 1;
+        *self.values += 1;
         let (mantissa, exponent) = digits.split_once(['e', 'E']).unwrap_or((&digits, "0"));
         let implied = exponent.parse::<isize>().map_or(usize::MAX, isize::unsigned_abs);
         if mantissa.len().saturating_add(implied) > MAX_NUMBER_DIGITS {

@@ -4,6 +4,7 @@
 mod approval;
 mod bundle;
 mod call;
+mod data;
 mod decision;
 pub mod json;
 mod lock;
@@ -13,13 +14,20 @@ mod rules;
 mod schema;
 mod scope;
 mod source;
+mod state;
 pub mod text;
+
+use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use bundle::{Agent, Bundle, Method, Tool, View};
-pub use call::{Call, Caller, Claims, Facts, Moment, ResolvedPath, State, ToolRef};
+pub use call::{Call, Caller, Claims, Facts, Moment, ResolvedPath, ToolRef};
+pub use callgate_detect::Detector;
+pub use data::placeholders::{Kept, Masked, placeholders_in};
+pub use data::screen::{ResultFindings, Screened, Screening, screen};
+pub use data::{DataFindings, settle};
 pub use decision::{Decision, Gate, Reason, Refusal, Trace, Verdict};
 pub use lock::{Lock, Server, changed_parts};
 pub use problem::{Problem, Problems};
@@ -27,6 +35,7 @@ pub use schema::mirror::Mirrored;
 pub use scope::Target;
 pub use scope::paths::absolute_path;
 pub use source::{LOCK_FILE, RULE_EXTENSION, Site, Source};
+pub use state::{Session, State};
 
 /// Names this build's judgement in every record. It changes whenever the same input could be judged differently, so
 /// that a replay can tell drift from a mismatch.
@@ -42,21 +51,41 @@ pub struct Findings {
     pub scope: Option<Refusal>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub targets: Vec<Target>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sql: Vec<callgate_sql::Analysis>,
+    #[serde(skip_serializing_if = "DataFindings::is_empty")]
+    pub data: DataFindings,
     /// The arguments as they are judged and sent, where that differs from what the caller wrote.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "json::exact_option")]
     pub effective: Option<Value>,
 }
 
-/// The stateless part of a decision. It may be slow, so it runs outside the store's transaction.
-pub fn inspect(bundle: &Bundle, call: &Call, facts: &Facts) -> Findings {
-    let Ok(grant) = scope::grant(bundle, call) else { return Findings::default() };
-    match schema::inspect(grant.tool, call, facts) {
-        Ok(()) => scope::inspect(bundle, &grant, call, facts),
-        Err(refusal) => Findings { schema: Some(refusal), ..Findings::default() },
+impl Findings {
+    /// The path that the call names, if it names exactly one.
+    pub fn only_file(&self) -> Option<&str> {
+        let mut paths = self.targets.iter().filter(|target| target.kind == manifest::TargetKind::Path);
+        paths.next().filter(|first| paths.all(|other| other.value == first.value)).map(|target| target.value.as_str())
     }
 }
 
-/// Runs the gates in order. The first denial ends the run, and leaves the caller's state as it was.
+/// The stateless part of a decision. It may be slow, so it runs outside the store's transaction.
+pub fn inspect(bundle: &Bundle, call: &Call, facts: &Facts) -> Findings {
+    let Ok(grant) = scope::grant(bundle, call) else { return Findings::default() };
+    let arguments = grant.tool.restored(&call.arguments, facts);
+    if let Err(refusal) = schema::inspect(grant.tool, &arguments, facts) {
+        return Findings { schema: Some(refusal), ..Findings::default() };
+    }
+    let mut findings = scope::inspect(bundle, &grant, &arguments, facts);
+    if let Cow::Owned(restored) = arguments {
+        findings.effective.get_or_insert(restored);
+    }
+    if findings.scope.is_none() {
+        findings.data = data::inspect(bundle, grant.tool, call, facts, &findings);
+    }
+    findings
+}
+
+/// Runs the gates in order. The first denial ends the run, and the call is then charged nothing.
 pub fn decide(
     bundle: &Bundle,
     call: &Call,
@@ -65,21 +94,24 @@ pub fn decide(
     state: &State,
     now: Moment,
 ) -> (Decision, State) {
+    let state = state.at(now);
     // An unknown tool and an ungranted one look alike, so this comes before anything that would tell them apart.
     let grant = match scope::grant(bundle, call) {
         Ok(grant) => grant,
-        Err(refusal) => return (Decision::refused(refusal), state.clone()),
+        Err(refusal) => return (Decision::refused(refusal), state),
     };
     let arguments = findings.effective.as_ref().unwrap_or(&call.arguments);
-    let inputs = rules::Inputs { bundle, grant: &grant, call, arguments, findings, state, now };
+    let inputs = rules::Inputs { bundle, grant: &grant, call, arguments, findings, state: &state, now };
     let mut charged = state.clone();
-    let decision = Decision::default()
+    let mut decision = Decision::default()
         .then(Gate::Schema, |_| findings.schema.clone().map_or(Ok(()), Err))
         .then(Gate::Scope, |_| {
             findings.scope.clone().map_or_else(|| scope::limits::judge(&grant, facts, &mut charged, now), Err)
         })
         .then(Gate::Policy, |decision| rules::judge(&inputs, decision))
-        .then(Gate::Approval, |decision| approval::judge(grant.tool, call, state, decision));
-    let next = if decision.refusal.is_none() { charged } else { state.clone() };
-    (decision, next)
+        .then(Gate::Data, |decision| data::judge(grant.tool, facts, &findings.data, &mut charged, now, decision))
+        .then(Gate::Approval, |decision| approval::judge(grant.tool, call, &state, decision));
+    let Some(refusal) = &mut decision.refusal else { return (decision, charged) };
+    data::placeholders::keep_values_out(refusal, facts);
+    (decision, state)
 }

@@ -34,6 +34,11 @@ pub enum Command {
     },
     /// Validate the bundle
     Check,
+    /// Show where the detectors find personal data and secrets
+    Scan {
+        /// UTF-8 text files; standard input if there are none
+        files: Vec<PathBuf>,
+    },
     /// Serve MCP on standard input and output
     Mcp {
         #[command(flatten)]

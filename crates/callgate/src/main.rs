@@ -36,6 +36,7 @@ fn run(cli: &Cli) -> Result<Found, Failure> {
         Command::Pin { check } => commands::pin::run(cli, *check),
         Command::Check => commands::check::run(cli),
         Command::Mcp { who, upstream } => commands::serve::stdio(cli, who, upstream.as_deref()),
+        Command::Scan { files } => commands::scan::run(cli, files),
         Command::Reload => commands::check::reload(cli),
         Command::Login { upstream, no_browser } => commands::login::run(cli, upstream, !no_browser),
         Command::Serve(options) => commands::serve::http(cli, options),

@@ -31,6 +31,7 @@ pub(super) struct Lanes {
 
 struct Lane {
     upstream: Arc<Upstream>,
+    caller: Arc<Caller>,
     /// With none, it lasts as long as its seat.
     used: Option<Instant>,
 }
@@ -38,6 +39,7 @@ struct Lane {
 /// One client's claim on lanes. They are closed when it is dropped.
 pub(crate) struct Seat {
     id: u64,
+    caller: Arc<Caller>,
     lanes: std::sync::Weak<Lanes>,
     lasting: bool,
     owner: Listener,
@@ -47,10 +49,17 @@ pub(crate) struct Seat {
 
 impl Gate {
     /// A `lasting` seat's lanes are never closed for being idle.
-    pub(crate) fn seat(&self, lasting: bool) -> Arc<Seat> {
+    pub(crate) fn seat(&self, caller: &Arc<Caller>, lasting: bool) -> Arc<Seat> {
         let (owner, inbox) = mpsc::channel(64);
         let id = self.lanes.next_seat.fetch_add(1, Ordering::Relaxed);
-        Arc::new(Seat { id, lanes: Arc::downgrade(&self.lanes), lasting, owner, inbox: inbox.into() })
+        Arc::new(Seat {
+            id,
+            caller: Arc::clone(caller),
+            lanes: Arc::downgrade(&self.lanes),
+            lasting,
+            owner,
+            inbox: inbox.into(),
+        })
     }
 
     /// The caller's first seat that nothing else uses, so that calls made one after another meet the same server.
@@ -60,7 +69,7 @@ impl Gate {
             .iter()
             .find(|(owner, seat)| owner == caller && Arc::strong_count(seat) == 1)
             .map(|(_, seat)| Arc::clone(seat));
-        free.unwrap_or_else(|| Arc::clone(&pool.push_mut((Arc::clone(caller), self.seat(false))).1))
+        free.unwrap_or_else(|| Arc::clone(&pool.push_mut((Arc::clone(caller), self.seat(caller, false))).1))
     }
 }
 
@@ -79,9 +88,12 @@ impl Seat {
         let hub = hub?;
         let others = || open.iter().filter(|((_, name, _), _)| name == endpoint.name());
         if others().count() >= if endpoint.is_command() { MAX_CHILDREN } else { MAX_SESSIONS } {
+            // The caller with the most lanes gives one up.
+            let mut counts = HashMap::<_, usize>::new();
+            others().for_each(|(_, lane)| *counts.entry(Arc::clone(&lane.caller)).or_default() += 1);
             let Some(oldest) = others()
                 .filter(|(_, lane)| lane.is_idle())
-                .min_by_key(|(_, lane)| lane.used)
+                .min_by_key(|(_, lane)| (std::cmp::Reverse(counts.get(&lane.caller).copied()), lane.used))
                 .map(|(key, _)| key.clone())
             else {
                 tracing::warn!(
@@ -93,7 +105,7 @@ impl Seat {
             open.remove(&oldest);
         }
         let upstream = Arc::new(Upstream::private(endpoint.clone(), hub.clone(), self.owner.clone(), key.2.clone()));
-        open.insert(key, Lane { upstream: Arc::clone(&upstream), used });
+        open.insert(key, Lane { upstream: Arc::clone(&upstream), caller: Arc::clone(&self.caller), used });
         Some(upstream)
     }
 
@@ -126,15 +138,19 @@ impl Lane {
 
 impl Lanes {
     /// Closes the lanes that are long unused, or lead to an upstream that the bundle no longer has.
-    pub fn sweep(&self, live: &Live) {
+    /// Returns whether there was any.
+    pub fn sweep(&self, live: &Live) -> bool {
         let mut open = self.open.lock();
+        let before = open.len();
         open.retain(|(_, name, _), lane| {
             let abandoned = lane.is_idle() && lane.used.is_some_and(|used| used.elapsed() > MAX_IDLE);
             !abandoned && live.upstream(name).is_some_and(|shared| shared.endpoint() == lane.upstream.endpoint())
         });
         let seated: foldhash::HashSet<_> = open.keys().map(|(seat, ..)| *seat).collect();
+        let closed = open.len() < before;
         drop(open);
         self.pool.lock().retain(|(_, seat)| seated.contains(&seat.id) || Arc::strong_count(seat) > 1);
+        closed
     }
 
     pub fn drain(&self) -> Vec<Arc<Upstream>> {

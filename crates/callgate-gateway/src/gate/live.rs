@@ -6,7 +6,6 @@ use std::sync::Arc;
 use callgate_ledger::Token;
 use callgate_mcp::{Endpoint, Hub, Upstream};
 use callgate_policy::Bundle;
-use callgate_policy::manifest::Relay;
 use parking_lot::RwLock;
 
 use crate::Error;
@@ -47,9 +46,8 @@ impl Live {
             let kept = self.upstreams.get(name).filter(|upstream| *upstream.endpoint() == endpoint).cloned();
             Some((name.to_owned(), kept.unwrap_or_else(|| Arc::new(Upstream::shared(endpoint, hub.clone())))))
         };
-        let upstreams = bundle.upstreams().filter_map(connect).collect();
-        let talks = |part: &Relay| matches!(part, Relay::Logging | Relay::Sampling | Relay::Elicitation | Relay::Roots);
-        let talks_back = bundle.upstreams().any(|(_, upstream)| upstream.relay.iter().any(talks));
+        let upstreams: BTreeMap<_, Arc<Upstream>> = bundle.upstreams().filter_map(connect).collect();
+        let talks_back = upstreams.values().any(|upstream| upstream.endpoint().talks_back());
         Ok(Self { epoch, bundle, talks_back, upstreams, tokens: RwLock::default() })
     }
 

@@ -4,6 +4,7 @@ mod auth;
 mod crowd;
 mod lanes;
 mod live;
+mod release;
 mod reload;
 mod reply;
 mod rounds;
@@ -15,7 +16,9 @@ use std::time::Duration;
 use callgate_ledger::record::{Door, Rejection};
 use callgate_ledger::{Answer, Decided, Ledger, Store, Submission};
 use callgate_mcp::{Hub, Notice, Origin, Upstream};
-use callgate_policy::{Bundle, Call, Caller, Decision, Facts, Findings, Reason, Refusal, Tool, View, inspect};
+use callgate_policy::{
+    Bundle, Call, Caller, Decision, Facts, Findings, Reason, Refusal, Tool, View, inspect, placeholders_in,
+};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -54,13 +57,15 @@ pub struct Via<'a> {
     pub(crate) seat: Option<&'a Seat>,
     /// A later round of a request that has been charged.
     pub(crate) continued: bool,
+    /// A round that only hands input to a call under way, which holds the place for both.
+    pub(crate) joining: bool,
     /// Only to look: no lane is opened or kept open for it.
     pub(crate) glancing: bool,
 }
 
 impl From<Door> for Via<'_> {
     fn from(door: Door) -> Self {
-        Self { door, origin: Origin::default(), seat: None, continued: false, glancing: false }
+        Self { door, origin: Origin::default(), seat: None, continued: false, joining: false, glancing: false }
     }
 }
 
@@ -90,10 +95,10 @@ impl Gate {
 
     /// Judges one request and records the decision. Only what this returns can run it.
     pub(crate) async fn admit(&self, identity: &Identity, call: Call, via: Via<'_>) -> Result<Admitted, Rejected> {
-        let mut live = self.live();
+        let (mut live, store) = (self.live(), Arc::clone(&self.hub.store));
         let place = self.crowd.enter(&identity.caller, &live.bundle);
         let (bundle, token) = (Arc::clone(&live.bundle), identity.token_id());
-        let facts = Facts { crowded: place.is_none(), continued: via.continued, ..Facts::default() };
+        let facts = Facts { crowded: place.is_none() && !via.joining, continued: via.continued, ..Facts::default() };
         let mut submission = Box::new(Submission {
             bundle,
             epoch: live.epoch,
@@ -116,6 +121,7 @@ impl Gate {
                         permit,
                         route,
                         place,
+                        store,
                     ));
                 }
                 Answer::Unavailable(cause) => cause,
@@ -136,6 +142,7 @@ impl Gate {
                 None,
                 route,
                 None,
+                store,
             ));
         }
     }
@@ -145,25 +152,37 @@ impl Gate {
         let bundle = &live.bundle;
         (submission.bundle, submission.epoch) = (Arc::clone(bundle), live.epoch);
         let tool = bundle.granted_tool(&submission.call);
-        let upstream = tool.and_then(|tool| self.upstream(live, tool, via));
-        let examine = |submission: &mut Submission| {
+        let examine = |submission: &mut Submission, upstream: Option<&Arc<Upstream>>| {
             let Submission { call, facts, findings, .. } = submission;
-            facts.definition_changed =
-                tool.zip(upstream.as_ref()).is_some_and(|(tool, upstream)| upstream.holds(bundle, tool));
-            facts.paths = tool.map(|tool| resolve::paths_of(bundle, tool, call)).unwrap_or_default();
+            facts.definition_changed = tool.zip(upstream).is_some_and(|(tool, upstream)| upstream.holds(bundle, tool));
+            if let Some(tool) = tool {
+                // One that cannot be looked up counts as unknown, which refuses the call.
+                let kept = |placeholder: &str| {
+                    Some((placeholder.to_owned(), self.hub.store.placeholder(&call.caller, placeholder).ok()??))
+                };
+                facts.placeholders = placeholders_in(&call.arguments).into_iter().map_while(kept).collect();
+                facts.paths = resolve::paths_of(bundle, tool, &tool.restored(&call.arguments, facts));
+            }
             *findings = inspect(bundle, call, facts);
-            !facts.crowded && findings.scope.is_none() && (findings.schema.is_none() || facts.definition_changed)
+            !facts.crowded
+                && findings.scope.is_none()
+                && findings.data.refusal.is_none()
+                && (findings.schema.is_none() || facts.definition_changed)
         };
-        let may_run = examine(submission) && via.door != Door::Decisions;
-        let Some((tool, upstream)) = tool.zip(upstream.as_ref()) else { return Route::Nowhere };
+        let glance = tool.and_then(|tool| self.upstream(live, tool, Via { glancing: true, ..via }));
+        // No lane is opened, and nothing is waited for, on behalf of a call that will not run.
+        let may_run = examine(submission, glance.as_ref()) && via.door != Door::Decisions;
+        let upstream =
+            if may_run && via.seat.is_some() { tool.and_then(|tool| self.upstream(live, tool, via)) } else { glance };
+        let Some((tool, upstream)) = tool.zip(upstream) else { return Route::Nowhere };
         if may_run && !upstream.is_settled() {
             if !matches!(Box::pin(timeout(tool.timeout, upstream.settle())).await, Ok(Ok(()))) {
                 return Route::Down(tool.upstream.clone());
             }
             // The tool's present definition is known only now, and the paths may have changed meanwhile.
-            examine(submission);
+            examine(submission, Some(&upstream));
         }
-        Route::To(Arc::clone(upstream))
+        Route::To(upstream)
     }
 
     /// The connection over which this client reaches a tool.
@@ -256,7 +275,9 @@ impl Gate {
             drop(gate.refresh());
             gate.record_failures(false);
             gate.open_rounds.sweep();
-            gate.lanes.sweep(&gate.live());
+            if gate.lanes.sweep(&gate.live()) {
+                gate.hub.changed.send_replace(());
+            }
         }
     }
 }

@@ -1,11 +1,12 @@
 //! The gate's answer to one call, in the words and the era of whoever asked.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use callgate_ledger::record::{RecordId, Status};
 use callgate_mcp::wire::{Kind, Members, Object, Reply, RpcError, meta, object};
-use callgate_policy::{Decision, Method, Reason};
+use callgate_policy::{Decision, Method, Reason, Refusal};
 use serde::Serialize;
 use serde_json::json;
 
@@ -32,6 +33,37 @@ pub struct Ran {
     pub status: Status,
     /// The upstream's reply, or what the caller is told in its place.
     pub reply: Result<(Reply, Kind), String>,
+    /// Why the data gate withheld the result.
+    pub(super) reason: Option<Reason>,
+    /// The rows that are released, and the rows that there were.
+    pub(super) cut: Option<(u64, u64)>,
+}
+
+impl Ran {
+    pub(super) fn new(status: Status, reply: Result<(Reply, Kind), String>) -> Self {
+        Self { status, reply, reason: None, cut: None }
+    }
+
+    pub(super) fn without_result(why: &str) -> Self {
+        Self::new(Status::Withheld, Err(format!("The call ran, result withheld: {why}.")))
+    }
+
+    pub(super) fn withheld(refusal: Refusal) -> Self {
+        Self {
+            reason: Some(refusal.reason),
+            ..Self::without_result(&format!("{} ({})", refusal.message, refusal.reason))
+        }
+    }
+
+    /// What the caller is told beside the result, or in its place.
+    pub fn message(&self) -> Option<Cow<'_, str>> {
+        let cut = |(kept, total)| {
+            format!(
+                "callgate cut this result to its first {kept} of {total} rows. It is incomplete: narrow the query, or ask for a count."
+            )
+        };
+        self.reply.as_ref().err().map(Into::into).or_else(|| self.cut.map(|rows| cut(rows).into()))
+    }
 }
 
 /// The fields that the JSON API answers with, and that MCP carries under `_meta`.
@@ -42,7 +74,7 @@ pub(crate) struct Summary<'a> {
     gate: Option<callgate_policy::Gate>,
     reason: Reason,
     #[serde(skip_serializing_if = "Option::is_none")]
-    message: Option<&'a str>,
+    message: Option<Cow<'a, str>>,
     policy_version: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     record: Option<&'a RecordId>,
@@ -54,12 +86,13 @@ pub(crate) struct Summary<'a> {
 
 impl Judged {
     pub(crate) fn summary(&self) -> Summary<'_> {
-        let failure = self.ran.as_ref().and_then(|ran| ran.reply.as_ref().err());
+        let reason = self.ran.as_ref().and_then(|ran| ran.reason).unwrap_or_else(|| self.decision.reason());
+        let refusal = self.decision.refusal.as_ref().map(|refusal| Cow::from(&refusal.message));
         Summary {
             decision: self.decision.word(),
-            gate: self.decision.refusal.as_ref().and_then(|refusal| refusal.reason.gate()),
-            reason: self.decision.reason(),
-            message: self.decision.refusal.as_ref().map(|refusal| &refusal.message).or(failure).map(String::as_str),
+            gate: (reason != Reason::Allowed).then(|| reason.gate()).flatten(),
+            reason,
+            message: refusal.or_else(|| self.ran.as_ref()?.message()),
             policy_version: &self.policy,
             record: self.record.as_ref(),
             arguments: self.arguments.as_ref(),
@@ -81,8 +114,9 @@ impl Judged {
     /// The upstream's own reply, or else one that says why there is none, for a client of either era.
     pub(crate) fn reply(&self, method: Method, modern: bool) -> Reply {
         let text = match (&self.ran, &self.decision.refusal) {
-            (Some(Ran { reply: Ok((reply, kind)), .. }), _) => {
-                return if modern { for_modern(reply, *kind, method) } else { for_older(reply, *kind) };
+            (Some(ran @ Ran { reply: Ok((reply, kind)), .. }), _) => {
+                let reply = if modern { for_modern(reply, *kind, method) } else { for_older(reply, *kind) };
+                return ran.message().map_or_else(|| reply.clone(), |note| self.annotate(&reply, &note));
             }
             (Some(Ran { reply: Err(message), .. }), _) => message.clone(),
             (None, Some(refusal)) => format!("Refused by callgate ({}): {}", refusal.reason, refusal.message),
@@ -101,6 +135,19 @@ impl Judged {
             object(json!({ "content": [{ "type": "text", "text": text }], "isError": true, "_meta": summary }));
         result.extend(modern.then(|| ("resultType".to_owned(), "complete".into())));
         Reply::result(&result)
+    }
+
+    /// Says in the result's text, and in its structure, that it is not whole.
+    fn annotate(&self, reply: &Reply, note: &str) -> Reply {
+        reply.edit(|members| {
+            let mut content =
+                members.get("content").and_then(|content| content.as_array().cloned()).unwrap_or_default();
+            content.push(json!({ "type": "text", "text": note }));
+            members.set("content", &content);
+            let mut meta = members.get("_meta").map(object).unwrap_or_default();
+            meta.insert(DECISION.to_owned(), json!(self.summary()));
+            members.set("_meta", &meta);
+        })
     }
 }
 

@@ -34,7 +34,9 @@ impl InputRequired {
     pub(super) fn is_relayed_by(&self, endpoint: &Endpoint) -> bool {
         let relayed =
             |request: &Value| method_of(request).and_then(capability_for).is_some_and(|part| endpoint.relays(part));
-        self.input_requests.iter().flat_map(Object::values).all(relayed)
+        let mut requests = self.input_requests.iter().flat_map(Object::values).peekable();
+        // With neither, the next round would only repeat this one.
+        (requests.peek().is_some() || self.request_state.is_some()) && requests.all(relayed)
     }
 
     /// The capabilities that these requests need and a client has not declared.
@@ -115,8 +117,7 @@ impl Gate {
             (call, members) = match next {
                 Ok(next) => next,
                 Err(cause) => {
-                    let ran =
-                        Ran { status: Status::Error, reply: Err(format!("The call was not completed: {cause}.")) };
+                    let ran = Ran::new(Status::Error, Err(format!("The call was not completed: {cause}.")));
                     return Ok(Judged { ran: Some(ran), ..judged });
                 }
             };

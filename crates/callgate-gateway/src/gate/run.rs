@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use callgate_ledger::record::Status;
-use callgate_ledger::{Permit, Receipt};
+use callgate_ledger::{Permit, Receipt, Store};
 use callgate_mcp::wire::{Kind, Reply};
 use callgate_mcp::{Event, Failure, Subscription, Upstream};
 use callgate_policy::Call;
 use callgate_policy::text::quoted;
 
 use super::crowd::Place;
+use super::release::Plan;
 use super::rounds::{InputRequired, put_to_client};
 use super::{Judged, Ran, Via};
 
@@ -19,6 +20,7 @@ pub(crate) struct Admitted {
     judged: Judged,
     permit: Option<Permit>,
     route: Route,
+    store: Arc<Store>,
     _place: Option<Place>,
 }
 
@@ -30,14 +32,20 @@ pub(super) enum Route {
 }
 
 impl Admitted {
-    pub(super) fn new(judged: Judged, permit: Option<Permit>, route: Route, place: Option<Place>) -> Self {
-        Self { judged, permit, route, _place: place }
+    pub(super) fn new(
+        judged: Judged,
+        permit: Option<Permit>,
+        route: Route,
+        place: Option<Place>,
+        store: Arc<Store>,
+    ) -> Self {
+        Self { judged, permit, route, store, _place: place }
     }
 
     /// The call as it arrived, if its upstream may want it again with more input.
     pub(super) fn repeatable(&self) -> Option<Call> {
         let (Some(permit), Route::To(upstream)) = (&self.permit, &self.route) else { return None };
-        upstream.is_modern().then(|| permit.call().clone())
+        upstream.is_modern().then(|| permit.submission().call.clone())
     }
 
     pub fn subscription(&self, uri: &str) -> Option<Subscription> {
@@ -47,7 +55,15 @@ impl Admitted {
 
     /// Spends the permit on handing input to a call that is already running. A refusal comes back.
     pub fn hand_over(self) -> Result<(), Box<Judged>> {
-        let permit = self.permit.ok_or(self.judged)?;
+        let Self { mut judged, permit, .. } = self;
+        let Some(permit) = permit else {
+            judged
+                .decision
+                .refusal
+                .iter_mut()
+                .for_each(|refusal| refusal.message.push_str(" The earlier rounds ran and may have had effects."));
+            return Err(judged.into());
+        };
         permit.spend().2.unanswered(Status::Continued, "input");
         Ok(())
     }
@@ -63,9 +79,18 @@ impl Admitted {
                 if via.seat.is_some() {
                     Box::pin(clear_backlog(via)).await;
                 }
+                let plan = Plan::of(permit.submission());
                 match upstream.dispatch(permit, via.origin).await {
-                    (Ok(reply), receipt) => answered(receipt, reply, upstream),
-                    (Err(failure), receipt) => failed(receipt, &failure, upstream.name()),
+                    (Ok(reply), receipt) => match reply.kind() {
+                        Kind::InputRequired => input_required(receipt, reply, upstream),
+                        Kind::Unknown => withheld(
+                            receipt,
+                            "unknown-result",
+                            "it is a task, or of another kind that cannot be inspected",
+                        ),
+                        kind => plan.release(&self.store, receipt, reply, kind).await,
+                    },
+                    (Err(failure), receipt) => failed(receipt, &failure, upstream),
                 }
             }
         };
@@ -89,46 +114,30 @@ async fn clear_backlog(via: Via<'_>) {
     }
 }
 
-fn answered(receipt: Receipt, reply: Reply, upstream: &Upstream) -> Ran {
-    let kind = reply.kind();
-    let status = match kind {
-        Kind::Complete { failed: false, .. } => Status::Ok,
-        Kind::Complete { .. } | Kind::Error => Status::Error,
-        Kind::InputRequired
-            if InputRequired::parse(&reply).is_some_and(|input| input.is_relayed_by(upstream.endpoint())) =>
-        {
-            Status::InputRequired
-        }
-        Kind::InputRequired => {
-            return withheld(
-                receipt,
-                "not-relayed",
-                "the server asks for input of a kind that is not relayed. Tell the user",
-            );
-        }
-        Kind::Unknown => {
-            return withheld(
-                receipt,
-                "unknown-result",
-                "the server answered with a task or another kind of result that cannot be inspected",
-            );
-        }
-    };
-    receipt.answered(status, reply.bytes());
-    Ran { status, reply: Ok((reply, kind)) }
+fn input_required(mut receipt: Receipt, reply: Reply, upstream: &Upstream) -> Ran {
+    if !InputRequired::parse(&reply).is_some_and(|input| input.is_relayed_by(upstream.endpoint())) {
+        return withheld(
+            receipt,
+            "not-relayed",
+            "the server asks for input that is not relayed, or does not say what. Tell the user",
+        );
+    }
+    receipt.answered(Status::InputRequired, reply.bytes());
+    Ran::new(Status::InputRequired, Ok((reply, Kind::InputRequired)))
 }
 
-fn failed(receipt: Receipt, failure: &Failure, upstream: &str) -> Ran {
+fn failed(receipt: Receipt, failure: &Failure, upstream: &Upstream) -> Ran {
     // The details may quote the server's own output, so they are for the operator.
-    let name = quoted(upstream);
-    tracing::warn!("a call to upstream {name} failed: {failure}");
+    let name = quoted(upstream.name());
+    tracing::warn!("a call to upstream {name} failed: {}", upstream.endpoint().hide_secrets(&failure.to_string()));
     match failure {
-        Failure::NotSent(_) | Failure::Expired => unavailable(receipt, upstream),
+        Failure::NotSent(_) | Failure::Expired => unavailable(receipt, upstream.name()),
         Failure::Refused(_) => {
             not_run(receipt, "turned-away", &format!("upstream {name} turned the request away. Tell the user"))
         }
         Failure::Lost(_) => unknown(receipt, "lost", &format!("upstream {name} failed before it answered")),
         Failure::TimedOut(_) => unknown(receipt, "deadline", &format!("upstream {name} gave {failure}")),
+        Failure::Unreadable => withheld(receipt, "unreadable", &failure.to_string()),
         Failure::TooLarge => withheld(receipt, "too-large", &format!("{failure}. Ask for less")),
     }
 }
@@ -151,10 +160,11 @@ fn unknown(receipt: Receipt, cause: &'static str, why: &str) -> Ran {
 }
 
 fn withheld(receipt: Receipt, cause: &'static str, why: &str) -> Ran {
-    unanswered(receipt, Status::Withheld, cause, format!("The call ran, result withheld: {why}."))
+    receipt.unanswered(Status::Withheld, cause);
+    Ran::without_result(why)
 }
 
 fn unanswered(receipt: Receipt, status: Status, cause: &'static str, message: String) -> Ran {
     receipt.unanswered(status, cause);
-    Ran { status, reply: Err(message) }
+    Ran::new(status, Err(message))
 }

@@ -34,7 +34,7 @@ impl Request {
         let forward = async {
             let Some((mut events, output)) = events.zip(output) else { return };
             while let Some(event) = events.recv().await {
-                self.from.client.forward(event, output).await;
+                self.from.forward(event, output).await;
             }
         };
         let run = async {

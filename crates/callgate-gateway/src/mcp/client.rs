@@ -113,8 +113,7 @@ impl Client {
         self.handshake.send_replace(None);
     }
 
-    /// Passes an event on to a client of the handshake era.
-    pub(super) async fn forward(self: &Arc<Self>, event: Event, output: &Output) {
+    pub(super) async fn send(self: &Arc<Self>, event: Event, output: &Output) {
         match event {
             Event::Notification { method, params } if self.profile().wants(&method, &params) => {
                 drop(output.send(wire::notification(&method, &params)).await)

@@ -1,11 +1,11 @@
-//! What a client is shown, and which upstream a resource or a prompt belongs to.
+//! What a client is shown.
 
 use std::collections::BTreeSet;
 
 use callgate_mcp::Listing;
 use callgate_mcp::wire::{self, Object, Reply, RpcError, meta, object};
 use callgate_policy::manifest::Relay;
-use callgate_policy::{Method, Tool, ToolRef, View};
+use callgate_policy::{Method, Tool, View};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
@@ -18,7 +18,7 @@ impl Sender {
     }
 
     /// What goes before the names of this tool's upstream.
-    fn prefix<'a>(&self, live: &'a Live, tool: &Tool) -> &'a str {
+    pub(super) fn prefix<'a>(&self, live: &'a Live, tool: &Tool) -> &'a str {
         live.bundle
             .manifest()
             .upstream
@@ -129,58 +129,8 @@ impl Request {
         Ok(self.listing(Object::from_iter([(listing.key().to_owned(), shown.into())])))
     }
 
-    /// Finds the upstream that a relayed read is for, and takes its prefix off a prompt's name.
-    pub(super) async fn route(&self, method: Method, arguments: &mut Object) -> Result<ToolRef, Stop> {
-        let live = self.from.gate.current(&self.from.identity, self.from.door)?;
-        let (_, sources) = self.sources(&live, method)?;
-        let subject = if method == Method::Complete {
-            arguments.get_mut("ref").and_then(Value::as_object_mut)
-        } else {
-            Some(arguments)
-        };
-        let is_prompt = subject.as_ref().is_some_and(|subject| subject.contains_key("name"));
-        let owner = match subject.and_then(|subject| subject.get_mut(if is_prompt { "name" } else { "uri" })) {
-            Some(Value::String(name)) if is_prompt => self.owner_of_prompt(&live, &sources, name).await,
-            Some(Value::String(uri)) if sources.len() > 1 => self.owner_of_resource(&live, &sources, uri).await,
-            _ => None,
-        };
-        let upstream = owner.or(sources.first().copied()).map_or("", |tool| &tool.upstream);
-        Ok(ToolRef::Relay(format!("{upstream}.{method}")))
-    }
-
-    async fn owner_of_prompt<'a>(&self, live: &Live, sources: &[&'a Tool], name: &mut String) -> Option<&'a Tool> {
-        let own_name = |tool: &Tool| name.strip_prefix(self.from.prefix(live, tool));
-        let fitting: Vec<_> = sources.iter().copied().filter(|tool| own_name(tool).is_some()).collect();
-        let lists = if fitting.len() > 1 { self.fetch(live, &fitting, Listing::Prompts).await } else { Vec::new() };
-        let listed = fitting
-            .iter()
-            .zip(&lists)
-            .find(|(tool, items)| names(items, Listing::Prompts).any(|listed| Some(listed) == own_name(tool)));
-        let owner = *listed.map(|(tool, _)| tool).or(fitting.first())?;
-        *name = own_name(owner)?.to_owned();
-        Some(owner)
-    }
-
-    /// The upstream that lists the URI, or else the one with a URI or template that starts most like it.
-    async fn owner_of_resource<'a>(&self, live: &Live, sources: &[&'a Tool], uri: &str) -> Option<&'a Tool> {
-        let (resources, templates) =
-            tokio::join!(self.fetch(live, sources, Listing::Resources), self.fetch(live, sources, Listing::Templates));
-        let shared = |other: &str| other.bytes().zip(uri.bytes()).take_while(|(a, b)| a == b).count();
-        let likeness = |other: &str| {
-            (other == uri, other.split_once('{').is_some_and(|(head, _)| uri.starts_with(head)), shared(other))
-        };
-        let lists = sources.iter().zip(resources.iter().zip(&templates));
-        let best = lists.map(|(tool, (resources, templates))| {
-            (
-                names(resources, Listing::Resources).chain(names(templates, Listing::Templates)).map(likeness).max(),
-                *tool,
-            )
-        });
-        best.rev().max_by_key(|(likeness, _)| *likeness).map(|(_, tool)| tool)
-    }
-
     /// The stand-ins for one kind of relayed read. A method that no upstream relays is not offered.
-    fn sources<'a>(&'a self, live: &'a Live, method: Method) -> Result<(View<'a>, Vec<&'a Tool>), Stop> {
+    pub(super) fn sources<'a>(&'a self, live: &'a Live, method: Method) -> Result<(View<'a>, Vec<&'a Tool>), Stop> {
         let view = self.from.view(live).ok_or_else(|| self.not_offered())?;
         let relayed = view.relayed_anywhere(method).next().ok_or_else(|| self.not_offered())?;
         let granted: Vec<_> = view.granted(method).collect();
@@ -198,9 +148,10 @@ impl Request {
             };
             let patience = if sources.len() > 1 { LIST_PATIENCE } else { tool.timeout };
             tasks.spawn(async move {
-                let list = tokio::time::timeout(patience, upstream.list(listing))
-                    .await
-                    .unwrap_or_else(|_| Err("it is too slow".to_owned()));
+                let list =
+                    tokio::time::timeout(patience, async { upstream.list(listing).await.map(|items| items.to_vec()) })
+                        .await
+                        .unwrap_or_else(|_| Err("it is too slow".to_owned()));
                 (
                     at,
                     list.inspect_err(|cause| {
@@ -226,14 +177,10 @@ impl Request {
     }
 }
 
-fn naming_key(listing: Listing) -> &'static str {
+pub(super) fn naming_key(listing: Listing) -> &'static str {
     match listing {
         Listing::Resources => "uri",
         Listing::Templates => "uriTemplate",
         Listing::Prompts => "name",
     }
-}
-
-fn names(items: &Option<Vec<Value>>, listing: Listing) -> impl Iterator<Item = &str> {
-    items.iter().flatten().filter_map(move |item| item.get(naming_key(listing))?.as_str())
 }

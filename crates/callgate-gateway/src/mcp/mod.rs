@@ -6,13 +6,14 @@ mod flights;
 mod lists;
 mod notices;
 mod rounds;
+mod routing;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use callgate_ledger::record::Door;
 use callgate_mcp::wire::{self, Malformed, Object, Reply, Revision, RpcError, meta, object};
-use callgate_mcp::{Listener, Listing, Origin};
+use callgate_mcp::{Ask, Event, Listener, Listing, Origin};
 use callgate_policy::Method;
 use callgate_policy::text::quoted;
 use serde_json::{Value, json};
@@ -50,6 +51,7 @@ pub(crate) struct Request {
 /// Why a request has no result.
 enum Stop {
     Invalid(RpcError),
+    Unavailable(RpcError),
     Rejected(Rejected),
 }
 
@@ -78,7 +80,9 @@ impl Sender {
         // At once, so that a request which follows without waiting for the reply already has it.
         if method == "initialize" && !modern {
             let capabilities = params.swap_remove("capabilities").map(object).unwrap_or_default();
-            self.client.set_profile(self.profile(capabilities, Some(Level::LOWEST), || self.gate.seat(false)));
+            self.client.set_profile(
+                self.profile(capabilities, Some(Level::LOWEST), || self.gate.seat(&self.identity.caller, false)),
+            );
         }
         let profile = if modern { self.stated_profile(revision, stated) } else { Ok(self.client.profile()) };
         match profile {
@@ -111,7 +115,7 @@ impl Sender {
         level: Option<Level>,
         new_seat: impl FnOnce() -> Arc<crate::gate::Seat>,
     ) -> Profile {
-        let can_be_asked = ["sampling", "elicitation", "roots"].iter().any(|part| capabilities.contains_key(*part));
+        let can_be_asked = callgate_mcp::can_be_asked(&capabilities);
         let seat = can_be_asked.then(|| self.client.lasting_seat.clone().unwrap_or_else(new_seat));
         Profile { capabilities: can_be_asked.then(|| Arc::new(capabilities)), level, seat }
     }
@@ -122,7 +126,30 @@ impl Sender {
             capabilities: profile.capabilities.as_deref(),
             log_level: profile.level.map(Level::as_str),
         };
-        Via { door: self.door, origin, seat: profile.seat.as_deref(), continued: false, glancing: false }
+        Via {
+            door: self.door,
+            origin,
+            seat: profile.seat.as_deref(),
+            continued: false,
+            joining: false,
+            glancing: false,
+        }
+    }
+
+    /// Masks what a server says besides its result. A message that cannot be inspected is dropped.
+    fn screen(&self, event: Event) -> Option<Event> {
+        let masked = |method: &str, params| self.gate.screen_message(&self.identity.caller, method, params);
+        Some(match event {
+            Event::Notification { method, params } => Event::Notification { params: masked(&method, params)?, method },
+            Event::Ask(ask) => Event::Ask(Ask { params: masked(&ask.method, ask.params)?, ..ask }),
+        })
+    }
+
+    /// Passes an event on to a client of the handshake era.
+    async fn forward(&self, event: Event, output: &Output) {
+        if let Some(event) = self.screen(event) {
+            self.client.send(event, output).await;
+        }
     }
 
     /// Records something that is no valid request, and gives the response to it.
@@ -159,6 +186,7 @@ impl Request {
         };
         match answer {
             Ok(reply) => Ok(reply),
+            Err(Stop::Unavailable(error)) => Ok(error.into()),
             Err(Stop::Rejected(rejected)) => Err(rejected),
             Err(Stop::Invalid(error)) => {
                 let cause = if error.code == RpcError::METHOD_NOT_FOUND { "unknown-method" } else { "malformed" };

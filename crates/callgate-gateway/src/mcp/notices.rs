@@ -35,18 +35,26 @@ impl<'a> Watcher<'a> {
         watcher
     }
 
-    /// The next notifications, or nothing once the client's credential has lapsed. Nothing is lost if this is dropped.
+    /// The next notifications, or nothing once the client's credential has lapsed.
     async fn next(&mut self) -> Option<Vec<(String, Object)>> {
+        self.renew_subscriptions().await;
         let notice = tokio::select! {
             _ = self.changes.changed() => None,
-            notice = self.notices.recv() => notice.ok(),
+            notice = self.notices.recv() => match notice {
+                Ok(notice) => Some(notice),
+                Err(_) => return Some(self.everything()),
+            },
         };
         let live = self.from.gate.live();
         self.from.gate.confirm(&self.from.identity, &live, self.from.door).ok()?;
         if let Some(notice) = notice {
+            let masked =
+                || self.from.gate.screen_message(&self.from.identity.caller, &notice.method, notice.params.clone());
             return Some(
                 self.concerns(&notice, &live)
-                    .then(|| (notice.method.clone(), notice.params.clone()))
+                    .then(masked)
+                    .flatten()
+                    .map(|params| (notice.method.clone(), params))
                     .into_iter()
                     .collect(),
             );
@@ -57,6 +65,37 @@ impl<'a> Watcher<'a> {
         Some(changed.map(|(list, _)| (format!("notifications/{list}/list_changed"), Object::new())).collect())
     }
 
+    /// A subscription is judged again under each new bundle, and moves with its upstream.
+    async fn renew_subscriptions(&self) {
+        let policy = Arc::clone(self.from.gate.live().bundle.version());
+        let lapsed: Vec<_> =
+            self.subscriptions.lock().extract_if(.., |subscription| !subscription.stands_under(&policy)).collect();
+        for old in lapsed {
+            let method = Method::Subscribe.to_string();
+            let request = Request {
+                from: self.from.clone(),
+                profile: self.profile.clone(),
+                modern: false,
+                id: Value::Null,
+                method,
+                params: Object::new(),
+            };
+            let renewed =
+                request.subscribe(object(json!({ "uri": old.uri() })), 0).await.ok().and_then(|(_, renewed)| renewed);
+            self.subscriptions.lock().extend(renewed);
+        }
+    }
+
+    /// For a client that fell behind, and may have missed any of it.
+    fn everything(&self) -> Vec<(String, Object)> {
+        let lists = LISTS.iter().zip(self.known).skip(1).filter(|(_, known)| *known != 0);
+        let lists = lists.map(|(list, _)| (format!("notifications/{list}/list_changed"), Object::new()));
+        let updated = |subscription: &Subscription| {
+            ("notifications/resources/updated".to_owned(), object(json!({ "uri": subscription.uri() })))
+        };
+        lists.chain(self.subscriptions.lock().iter().map(updated)).collect()
+    }
+
     fn concerns(&self, notice: &Notice, live: &Live) -> bool {
         let Some(view) = self.from.view(live) else { return false };
         let reaches = |method| view.granted(method).any(|tool| tool.upstream == notice.upstream);
@@ -65,7 +104,9 @@ impl<'a> Watcher<'a> {
             "notifications/resources/list_changed" => reaches(Method::ReadResource),
             "notifications/resources/updated" => notice.params.get("uri").and_then(Value::as_str).is_some_and(|uri| {
                 view.shows_resource(uri)
-                    && self.subscriptions.lock().iter().any(|subscription| subscription.covers(notice, uri))
+                    && self.subscriptions.lock().iter().any(|subscription| {
+                        subscription.covers(notice, uri) && subscription.stands_under(live.bundle.version())
+                    })
             }),
             method => {
                 let own = notice.only_for.as_ref() == Some(&self.from.identity.caller)
@@ -107,7 +148,7 @@ pub(crate) async fn serve_notices(from: &Sender, output: &Output) {
         let Some(seat) = &profile.seat else { return std::future::pending().await };
         let mut inbox = seat.inbox.lock().await;
         while let Some(event) = inbox.recv().await {
-            from.client.forward(event, output).await;
+            from.forward(event, output).await;
         }
     };
     tokio::select! {

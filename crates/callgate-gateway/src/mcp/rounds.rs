@@ -70,7 +70,7 @@ impl Request {
             None => self.begin(call, continued, output.is_some()),
             Some(mut running) => {
                 let responses = call.envelope.get("inputResponses").cloned().map(object).unwrap_or_default();
-                let via = Via { continued, ..self.from.via(&self.profile, None) };
+                let via = Via { continued, joining: true, ..self.from.via(&self.profile, None) };
                 if let Err(refused) = self.from.gate.admit(&self.from.identity, call, via).await?.hand_over() {
                     return Ok(refused.reply(method, true));
                 }
@@ -99,7 +99,18 @@ impl Request {
         }
         let state =
             self.issue(&bound, &input.request_state.map(|state| format!("S{state}")).unwrap_or_default(), None)?;
-        Ok(reply.edit(|members| members.set("requestState", &state)))
+        let masked = |(key, mut request): (String, Value)| {
+            let method = request.get("method")?.as_str()?.to_owned();
+            if let Some(Value::Object(params)) = request.get_mut("params") {
+                *params = self.from.gate.screen_message(&self.from.identity.caller, &method, std::mem::take(params))?;
+            }
+            Some((key, request))
+        };
+        let requests = input.input_requests.map(|requests| requests.into_iter().filter_map(masked).collect::<Object>());
+        // Nothing else of such a result is passed on, since nothing else of it is screened.
+        let mut result = object(json!({ "resultType": "input_required", "requestState": state }));
+        result.extend(requests.map(|requests| ("inputRequests".to_owned(), requests.into())));
+        Ok(Reply::result(&result))
     }
 
     fn begin(&self, call: Call, continued: bool, listens: bool) -> Running {
@@ -135,6 +146,7 @@ impl Request {
                     Some(event) = events.recv() => event,
                 },
             };
+            let Some(event) = self.from.screen(event) else { continue };
             match event {
                 Event::Ask(mut ask) => {
                     running.asked += 1;

@@ -4,15 +4,15 @@ use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use callgate_policy::{Caller, Decision, EVALUATOR, decide};
+use callgate_policy::{Caller, Decision, EVALUATOR, Reason, Refusal, decide, settle};
 
-use super::queue::{Queue, Work};
+use super::queue::{Queue, Settling, Work};
 use super::states::States;
-use super::{Answer, Decided, Submission};
+use super::{Answer, Decided, Settlement, Submission};
 use crate::chain::{Extras, Transaction};
 use crate::payload::Salt;
 use crate::record::{self, Door, RecordId, Status};
-use crate::{Error, Payload, Permit, Store, store};
+use crate::{Error, Payload, Permit, Store, store, vault};
 
 pub(super) struct Writer {
     store: Arc<Store>,
@@ -38,7 +38,7 @@ impl Writer {
         }
         // Permits that nobody collected leave outcomes behind, hence the second round.
         for _ in 0..2 {
-            if !(self.work.calls.is_empty() && self.work.outcomes.is_empty() && self.work.rejections.is_empty()) {
+            if !self.work.is_empty() {
                 self.commit();
             }
             self.queue.take(&mut self.work);
@@ -57,8 +57,13 @@ impl Writer {
         }
         self.note_health(result.as_ref().err());
         match result {
-            Ok(written) => {
+            Ok((verdicts, written)) => {
                 self.work.outcomes.clear();
+                self.work
+                    .settlings
+                    .drain(..)
+                    .zip(verdicts)
+                    .for_each(|(settling, verdict)| drop(settling.verdict.send(verdict)));
                 for ((submission, answer), written) in self.work.calls.drain(..).zip(written) {
                     // If the caller has left, the permit is dropped here and records that the call did not run.
                     if let Err(Answer::Decided(decided)) = answer.send(conclude(submission, written, &self.queue))
@@ -69,6 +74,10 @@ impl Writer {
                 }
             }
             Err(cause) => {
+                // Their callers learn from the closed channel that the result is withheld.
+                let withheld =
+                    |Settling { decision, outcome, .. }| (decision, outcome.withheld(Reason::RecordUnavailable));
+                self.work.outcomes.extend(self.work.settlings.drain(..).map(withheld));
                 self.work.calls.drain(..).for_each(|(_, answer)| drop(answer.send(Answer::Unavailable(cause.clone()))))
             }
         }
@@ -88,15 +97,24 @@ impl Writer {
     }
 }
 
-/// Gives nothing for a call that is stale.
-fn write(log: &mut Transaction<'_>, work: &Work, states: &mut States) -> Result<Vec<Option<Written>>, Error> {
-    states.begin(log);
+/// Whether each settled result may be released, and each call's decision, or nothing for a call that is stale.
+type Committed = (Vec<Result<(), Refusal>>, Vec<Option<Written>>);
+
+fn write(log: &mut Transaction<'_>, work: &Work, states: &mut States) -> Result<Committed, Error> {
+    states.begin(log)?;
     let epoch = store::epoch(log.db())?;
     // Outcomes go first, so that a decision's signature covers them and they need none of their own.
     let covered = !work.rejections.is_empty() || work.calls.iter().any(|(call, _)| call.epoch == epoch);
-    for (at, (decision, outcome)) in work.outcomes.iter().enumerate() {
-        log.append(outcome, Extras::linked_to(decision, covered || at + 1 < work.outcomes.len()))?;
+    let mut left = work.outcomes.len() + work.settlings.len();
+    let mut link = |decision| {
+        left -= 1;
+        Extras::linked_to(decision, covered || left > 0)
+    };
+    for (decision, outcome) in &work.outcomes {
+        log.append(outcome, link(decision))?;
     }
+    let verdicts = work.settlings.iter().map(|settling| write_settled(log, settling, link(&settling.decision), states));
+    let verdicts = verdicts.collect::<Result<_, _>>()?;
     for (rejection, detail, _) in &work.rejections {
         let payload = serde_json::json!({ "salt": log.salt()?.as_str(), "message": detail });
         log.append_with_payload(rejection, &payload)?;
@@ -104,7 +122,27 @@ fn write(log: &mut Transaction<'_>, work: &Work, states: &mut States) -> Result<
     let written =
         work.calls.iter().map(|(call, _)| (call.epoch == epoch).then(|| write_decision(log, call, states)).transpose());
     let written = written.collect::<Result<_, _>>()?;
-    states.save(log).map(|()| written)
+    states.save(log).map(|()| (verdicts, written))
+}
+
+fn write_settled(
+    log: &mut Transaction<'_>,
+    settling: &Settling,
+    extras: Extras,
+    states: &mut States,
+) -> Result<Result<(), Refusal>, Error> {
+    let Settlement { bundle, caller, tool, file, issued } = &*settling.settlement;
+    let slot = states.read(log, caller)?;
+    let (session, mut outcome) =
+        (slot.session.clone(), record::Outcome { state: Some(slot.version), ..settling.outcome.clone() });
+    let tool = bundle.tool(tool).ok_or_else(|| Error::Damaged("a result came from no tool".to_owned()))?;
+    let (verdict, next) = settle(tool, &outcome.findings, &slot.state, bundle.moment(log.now()));
+    states.update(log, caller, next)?;
+    match &verdict {
+        Ok(()) => vault::keep(log, &session, issued, file.as_deref())?,
+        Err(refusal) => outcome = outcome.withheld(refusal.reason),
+    }
+    log.append(&outcome, extras).map(|_| verdict)
 }
 
 fn write_decision(log: &mut Transaction<'_>, submission: &Submission, states: &mut States) -> Result<Written, Error> {
@@ -141,7 +179,7 @@ fn write_decision(log: &mut Transaction<'_>, submission: &Submission, states: &m
         message: decision.refusal.as_ref().map(|refusal| refusal.message.as_str().into()),
     };
     let record = log.append_with_payload(&body, &payload)?;
-    states.update(&call.caller, next);
+    states.update(log, &call.caller, next)?;
     Ok(Written { decision, record, salt })
 }
 

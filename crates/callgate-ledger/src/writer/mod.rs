@@ -5,14 +5,15 @@ mod batch;
 mod queue;
 mod states;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use callgate_policy::{Bundle, Call, Decision, Facts, Findings};
+use callgate_policy::{Bundle, Call, Caller, Decision, Facts, Findings, Masked};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-pub(crate) use self::queue::Queue;
+pub(crate) use self::queue::{Queue, Settling};
 use crate::database::DEADLINE;
 use crate::record::{Door, RecordId, Rejection};
 use crate::{Error, Permit, Store};
@@ -27,6 +28,16 @@ pub struct Submission {
     pub call: Call,
     pub facts: Facts,
     pub findings: Findings,
+}
+
+/// A screened result that changes its caller's state.
+pub struct Settlement {
+    pub bundle: Arc<Bundle>,
+    pub caller: Arc<Caller>,
+    pub tool: Arc<str>,
+    /// The file that the masked values were read from, if there is just one.
+    pub file: Option<String>,
+    pub issued: BTreeMap<String, Masked>,
 }
 
 pub enum Answer {

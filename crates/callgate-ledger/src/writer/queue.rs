@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use callgate_policy::Refusal;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
-use super::{Answer, Submission};
+use super::{Answer, Settlement, Submission};
 use crate::record::{Outcome, RecordId, Rejection};
 
 const MAX_WAITING: usize = 16_384;
@@ -35,13 +36,26 @@ struct State {
 #[derive(Default)]
 pub(super) struct Work {
     pub outcomes: Vec<(RecordId, Outcome)>,
+    pub settlings: Vec<Settling>,
     pub rejections: Vec<(Rejection, String, oneshot::Sender<()>)>,
     pub calls: Vec<(Box<Submission>, oneshot::Sender<Answer>)>,
 }
 
+/// An outcome that must be on disk before its result is released.
+pub(crate) struct Settling {
+    pub decision: RecordId,
+    pub outcome: Outcome,
+    pub settlement: Box<Settlement>,
+    pub verdict: oneshot::Sender<Result<(), Refusal>>,
+}
+
 impl Work {
     fn is_urgent(&self) -> bool {
-        !self.calls.is_empty() || !self.rejections.is_empty()
+        !self.calls.is_empty() || !self.rejections.is_empty() || !self.settlings.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.is_urgent() && self.outcomes.is_empty()
     }
 }
 
@@ -82,6 +96,11 @@ impl Queue {
         }
     }
 
+    pub(crate) fn push_settling(&self, settling: Settling) {
+        self.state.lock().work.settlings.push(settling);
+        self.wake.notify_one();
+    }
+
     pub(super) fn close(&self) {
         self.state.lock().closed = true;
         self.wake.notify_one();
@@ -106,6 +125,7 @@ impl Queue {
             alarm = Instant::now() + OUTCOME_DELAY;
         }
         work.outcomes.append(&mut state.work.outcomes);
+        work.settlings.append(&mut state.work.settlings);
         work.rejections.append(&mut state.work.rejections);
         // Callers that wait for their answers tend to gather into one large batch, during which the front doors have
         // nothing to do. Two batches of like size keep both sides busy.

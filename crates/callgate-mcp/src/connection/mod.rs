@@ -13,7 +13,7 @@ use callgate_policy::{Mirrored, Server};
 use foldhash::HashSet;
 use http::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use crate::endpoint::Way;
 use crate::router::{Audience, Router, Waiting};
@@ -27,6 +27,8 @@ pub struct Connection {
     transport: Transport,
     pub(crate) router: Arc<Router>,
     next_id: AtomicU64,
+    /// Each call that is under way holds a receiver.
+    pub(crate) calls: watch::Sender<()>,
     pub(crate) revision: Revision,
     server: Server,
 }
@@ -76,6 +78,7 @@ impl Connection {
             transport,
             router,
             next_id: AtomicU64::new(1),
+            calls: watch::Sender::default(),
             revision: Revision::HANDSHAKE,
             server: Server::default(),
         })
@@ -176,7 +179,9 @@ impl Connection {
             id,
             cancellable: !by_hanging_up && !matches!(method, "initialize" | "server/discover"),
         };
-        let waiting = Waiting { reply: None, listener: listener.cloned(), progress_token };
+        let (listener, acknowledged) =
+            if method == "subscriptions/listen" { (None, listener.cloned()) } else { (listener.cloned(), None) };
+        let waiting = Waiting { reply: None, listener, acknowledged, progress_token };
         let result = tokio::time::timeout(timeout, self.exchange(id, message, headers, waiting))
             .await
             .unwrap_or(Err(Failure::TimedOut(timeout)));
@@ -199,7 +204,7 @@ impl Connection {
                 reply.await.unwrap_or_else(|_| Err(Failure::Lost("the connection was closed".to_owned())))
             }
             Transport::Http(transport) => {
-                if waiting.listener.is_some() {
+                if waiting.listener.is_some() || waiting.acknowledged.is_some() {
                     self.router.expect(id, waiting)?;
                 }
                 transport.exchange(id, message, &headers).await

@@ -90,17 +90,30 @@ impl Transport {
             return Box::pin(self.read_stream(id, response)).await;
         }
         let body = response.bytes(MAX_RESULT_BYTES).await?;
-        match Frame::parse(&body) {
-            Some(Frame::Response { id: answered, reply }) if self.changed_era(status, answered == Some(id), &reply) => {
-                self.router.close("the server now speaks another revision of MCP");
+        let (answered, reply) = match Frame::parse(&body) {
+            Some(Frame::Response { id: answered, reply }) if status != StatusCode::UNAUTHORIZED => {
+                (answered == Some(id), reply)
+            }
+            _ => return Err(self.refusal(status, &body)),
+        };
+        let wrong_era = status == StatusCode::BAD_REQUEST && self.revision.get().is_some();
+        match (wrong_era.then(|| reply.error_code()).flatten(), answered) {
+            (Some(RpcError::HEADER_MISMATCH | RpcError::UNSUPPORTED_REVISION), _)
+            | (Some(-32000 | RpcError::INVALID_REQUEST), false) => {
+                self.router.close("the server no longer speaks the revision of MCP that it did");
                 Err(Failure::Expired)
             }
-            Some(Frame::Response { id: Some(answered), reply })
-                if answered == id && status != StatusCode::UNAUTHORIZED && !self.forgot_session(status, &body) =>
-            {
+            (_, true) if status == StatusCode::NOT_FOUND && self.has_session() && blames_session(&body) => {
+                Err(self.refusal(status, &body))
+            }
+            // Otherwise a server that knows the request's id may have run it. If it sounds lost, only the next call starts anew.
+            (code, true) => {
+                if self.forgot_session(status, &body) || code == Some(-32000) {
+                    self.router.close("the server may no longer know this connection");
+                }
                 Ok(reply)
             }
-            _ => Err(self.refusal(status, &body)),
+            (_, false) => Err(self.refusal(status, &body)),
         }
     }
 
@@ -185,27 +198,10 @@ impl Transport {
         request
     }
 
-    /// Whether a server that was replaced by one of the other era has turned the request away at its door.
-    fn changed_era(&self, status: StatusCode, under_own_id: bool, reply: &Reply) -> bool {
-        let at_the_door = || match reply.error_code() {
-            Some(RpcError::HEADER_MISMATCH | RpcError::UNSUPPORTED_REVISION) => true,
-            Some(-32000 | RpcError::INVALID_REQUEST) => {
-                !under_own_id || self.revision.get().is_some_and(|revision| revision.is_modern())
-            }
-            _ => false,
-        };
-        status == StatusCode::BAD_REQUEST && self.revision.get().is_some() && at_the_door()
-    }
-
     /// The specification says 404. Many servers answer 400, and say in words that the session is the cause.
     fn forgot_session(&self, status: StatusCode, body: &[u8]) -> bool {
-        let blames_session = || {
-            ["session", "not initialized"]
-                .iter()
-                .any(|word| String::from_utf8_lossy(body).to_lowercase().contains(word))
-        };
         self.has_session()
-            && (status == StatusCode::NOT_FOUND || (status == StatusCode::BAD_REQUEST && blames_session()))
+            && (status == StatusCode::NOT_FOUND || (status == StatusCode::BAD_REQUEST && blames_session(body)))
     }
 
     /// What an HTTP status without a reply says about the request.
@@ -235,6 +231,11 @@ impl Transport {
         self.router.close(&cause);
         Failure::NotSent(cause)
     }
+}
+
+fn blames_session(body: &[u8]) -> bool {
+    let words = String::from_utf8_lossy(body).to_lowercase();
+    words.contains("session") || words.contains("not initialized")
 }
 
 fn target_of(url: &Url) -> Option<Uri> {

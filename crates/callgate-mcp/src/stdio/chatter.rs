@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use callgate_policy::manifest::Setting;
-use callgate_policy::text::{clipped, visible};
+use callgate_policy::text::clipped;
 use parking_lot::Mutex;
 
-use crate::endpoint::read_setting;
+use crate::Endpoint;
+use crate::endpoint::hide;
 
 const LINES_PER_SECOND: u32 = 50;
 const LINES_KEPT: usize = 3;
@@ -15,7 +15,6 @@ pub(super) const MAX_LINE: usize = 16 << 10;
 
 pub(super) struct Chatter {
     name: String,
-    /// What the child was given, longest first. Editors save this log, and servers print their settings.
     secrets: Vec<String>,
     state: Mutex<State>,
 }
@@ -27,19 +26,8 @@ struct State {
 }
 
 impl Chatter {
-    pub fn new<'a>(name: &str, settings: impl Iterator<Item = &'a Setting>) -> Self {
-        let bare = settings.filter_map(|setting| match setting {
-            Setting::Text(_) => None,
-            Setting::Env { prefix, .. } | Setting::File { prefix, .. } => {
-                Some(read_setting(setting).ok()?.strip_prefix(prefix)?.to_owned())
-            }
-        });
-        let parts = |secret: String| {
-            let password = url::Url::parse(&secret).ok().and_then(|url| url.password().map(str::to_owned));
-            secret.lines().map(str::to_owned).chain(password).collect::<Vec<_>>()
-        };
-        let mut secrets: Vec<_> = bare.flat_map(parts).filter(|secret| secret.len() >= 4).collect();
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    pub fn new(endpoint: &Endpoint) -> Self {
+        let (name, secrets) = (endpoint.name(), endpoint.secrets());
         Self {
             name: name.to_owned(),
             secrets,
@@ -68,10 +56,6 @@ impl Chatter {
     }
 
     fn shown(&self, line: &[u8], chars: usize) -> String {
-        let text = self
-            .secrets
-            .iter()
-            .fold(String::from_utf8_lossy(line).into_owned(), |text, secret| text.replace(secret, "[secret]"));
-        visible(&clipped(&text, chars)).into_owned()
+        clipped(&hide(&self.secrets, &String::from_utf8_lossy(line)), chars).into_owned()
     }
 }

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use self::chatter::Chatter;
 use self::child::Child;
 use crate::router::Router;
-use crate::wire::{Frame, Line, Lines};
+use crate::wire::{Frame, Line, Lines, outline};
 use crate::{Endpoint, Failure, MAX_RESULT_BYTES};
 
 pub(crate) struct Transport {
@@ -39,8 +39,7 @@ impl Transport {
         let (requests, queued_requests) = mpsc::channel(64);
         let (notices, queued_notices) = mpsc::channel(4096);
         let (alive, running) = watch::channel(());
-        let chatter =
-            Arc::new(Chatter::new(&endpoint.name, command.iter().chain(env.iter().map(|(_, setting)| setting))));
+        let chatter = Arc::new(Chatter::new(endpoint));
         let process = Process { child, router: Arc::clone(&router), chatter, notices: notices.clone() };
         tokio::spawn(async move {
             process.run(write(stdin, queued_requests, queued_notices), stdout, stderr).await;
@@ -138,7 +137,11 @@ async fn read(stdout: ChildStdout, router: Arc<Router>, notices: mpsc::Sender<By
                     let notices = notices.clone();
                     move |response| drop(notices.try_send(response))
                 }),
-                None => chatter.note(&line),
+                // A reply that is no valid JSON, as one with NaN is not, is no log line.
+                None => match Frame::parse(&outline(&line)) {
+                    Some(Frame::Response { id: Some(id), .. }) => router.finish(id, Err(Failure::Unreadable)),
+                    _ => chatter.note(&line),
+                },
             },
             Line::TooLong(outline) => {
                 if let Some(Frame::Response { id: Some(id), .. }) = Frame::parse(&outline) {

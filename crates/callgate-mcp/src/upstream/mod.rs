@@ -12,6 +12,8 @@ use callgate_ledger::record::Status;
 use callgate_ledger::{Permit, Receipt, Store};
 use callgate_policy::manifest::Relay;
 use callgate_policy::{Bundle, Call, Method, Tool};
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::Instant;
@@ -50,11 +52,14 @@ struct Shared {
     audience: Audience,
     state: watch::Sender<State>,
     subscriptions: subscriptions::Subscriptions,
+    listed: Mutex<HashMap<Listing, Listed>>,
     started: Once,
     /// A caller is waiting, so the back-off is cut short.
     wanted: Notify,
     stop: watch::Sender<bool>,
 }
+
+type Listed = (Instant, Arc<Vec<Value>>);
 
 enum State {
     Connecting,
@@ -106,6 +111,7 @@ impl Upstream {
             hub,
             state: watch::Sender::new(State::Connecting),
             subscriptions: subscriptions::Subscriptions::default(),
+            listed: Mutex::default(),
             started: Once::new(),
             wanted: Notify::new(),
             stop: watch::Sender::new(false),
@@ -155,13 +161,25 @@ impl Upstream {
     }
 
     /// The server's resources, resource templates or prompts.
-    pub async fn list(&self, listing: Listing) -> Result<Vec<Value>, String> {
-        let mut link = self.link().await?;
-        match link.connection.list(listing.method(), listing.key()).await {
-            Err(_) if !link.is_current() => link = self.link().await?,
-            result => return result,
-        }
-        link.connection.list(listing.method(), listing.key()).await
+    pub async fn list(&self, listing: Listing) -> Result<Arc<Vec<Value>>, String> {
+        let link = self.link().await?;
+        let items = match link.connection.list(listing.method(), listing.key()).await {
+            Err(_) if !link.is_current() => self.link().await?.connection.list(listing.method(), listing.key()).await,
+            result => result,
+        };
+        let items = Arc::new(items.map_err(|cause| self.endpoint().hide_secrets(&cause))?);
+        self.0.listed.lock().insert(listing, (Instant::now(), Arc::clone(&items)));
+        Ok(items)
+    }
+
+    /// What [`Upstream::list`] last gave, if that was within a minute.
+    pub fn last_listed(&self, listing: Listing) -> Option<Arc<Vec<Value>>> {
+        self.0
+            .listed
+            .lock()
+            .get(&listing)
+            .filter(|(when, _)| when.elapsed() < Duration::from_mins(1))
+            .map(|(_, items)| Arc::clone(items))
     }
 
     pub fn tell_roots_changed(&self) {
@@ -183,7 +201,7 @@ impl Upstream {
         // Only a call that is known not to have run gets a second try.
         for _ in 0..2 {
             receipt.assume(Status::NotRun);
-            let link = match self.link().await {
+            let link = match self.link_within(tool.timeout).await {
                 Ok(link) if link.holds(&bundle, tool) => {
                     return (Err(Failure::NotSent("its definition has just changed".to_owned())), receipt);
                 }
@@ -191,9 +209,10 @@ impl Upstream {
                 Err(cause) => return (Err(Failure::NotSent(cause)), receipt),
             };
             receipt.assume(Status::Unknown);
+            let _under_way = link.connection.calls.subscribe();
             link.connection.router.note_caller(&caller);
             if tool.method == Method::Subscribe && link.connection.revision.is_modern() {
-                return (Box::pin(self.0.confirm_subscriptions(&link.connection)).await, receipt);
+                return (Box::pin(self.0.subscription_answer(&params)).await, receipt);
             }
             result = link
                 .connection
@@ -221,6 +240,17 @@ impl Upstream {
         drop(self.0.state.subscribe().wait_for(|state| matches!(state, State::Stopped)).await);
     }
 
+    async fn link_within(&self, patience: Duration) -> Result<Link, String> {
+        if let State::Up(link) = &*self.0.state.borrow()
+            && link.is_current()
+        {
+            return Ok(link.clone());
+        }
+        Box::pin(tokio::time::timeout(patience, self.link()))
+            .await
+            .unwrap_or_else(|_| Err("it is not ready".to_owned()))
+    }
+
     async fn link(&self) -> Result<Link, String> {
         let (known_changes, failed_attempt) = match &*self.0.state.borrow() {
             State::Up(link) if link.is_current() => return Ok(link.clone()),
@@ -242,6 +272,7 @@ impl Upstream {
                     if !behind && link.connection.router.closed().is_none() {
                         return Ok(link.clone());
                     }
+                    self.0.wanted.notify_one();
                 }
                 State::Down { cause, attempt } if failed_attempt != Some(*attempt) => return Err(cause.clone()),
                 State::Down { .. } | State::Connecting => self.0.wanted.notify_one(),
@@ -258,7 +289,7 @@ impl Drop for Upstream {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Listing {
     Resources,
     Templates,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callgate_policy::manifest::Relay;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::catalogue::Catalogue;
 use super::{Link, Shared, State};
@@ -16,6 +16,9 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 
 /// A server that is replaced in place need not announce it, so its tools are read again this often.
 const RECHECK: Duration = Duration::from_secs(60);
+
+/// Gathers a burst of announcements into one reading.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 
 impl Shared {
     pub(super) async fn supervise(self: Arc<Self>) {
@@ -41,6 +44,7 @@ impl Shared {
                 Ok(connection) => self.serve(current.insert(Arc::new(connection)), attempt > 0).await,
                 Err(cause) => cause,
             };
+            let cause = self.endpoint.hide_secrets(&cause);
             // Whoever asked for this attempt has had it.
             drop(timeout(Duration::ZERO, self.wanted.notified()).await);
             let was_up = matches!(*self.state.borrow(), State::Up(_));
@@ -51,7 +55,11 @@ impl Shared {
             // After a connection that worked, callers wait for the next one instead of being told of the last.
             self.state.send_replace(if was_up { State::Connecting } else { State::Down { cause, attempt } });
             if let Some(old) = current.take() {
-                tokio::spawn(async move { old.close().await });
+                // An HTTP session is not ended under the calls that still use it.
+                tokio::spawn(async move {
+                    old.calls.closed().await;
+                    old.close().await;
+                });
             }
             delay = if began.elapsed() > LAST_RETRY { FIRST_RETRY } else { (delay * 2).min(LAST_RETRY) };
             sleep_until(began + FIRST_RETRY).await;
@@ -73,7 +81,7 @@ impl Shared {
 
     async fn follow_tools(&self, connection: &Arc<Connection>) -> String {
         let mut signals = connection.router.signals.subscribe();
-        let mut catalogue = None::<Arc<Catalogue>>;
+        let (mut catalogue, mut pause) = (None::<Arc<Catalogue>>, SHORTEST_PAUSE);
         loop {
             let covers = signals.borrow_and_update().list_changes;
             let fresh = match connection.list("tools/list", "tools").await {
@@ -81,7 +89,7 @@ impl Shared {
                 Err(cause) => match (connection.router.closed(), &catalogue) {
                     (Some(cause), _) => return cause,
                     // A server that is busy with a long call is not restarted under it; new calls wait.
-                    (None, Some(_)) if connection.router.is_busy() => {
+                    (None, Some(_)) if !connection.calls.is_closed() => {
                         sleep(Duration::from_secs(1)).await;
                         continue;
                     }
@@ -100,8 +108,7 @@ impl Shared {
             if changed {
                 self.hub.changed.send_replace(());
             }
-            // Gathers a burst of announcements into one reading.
-            let earliest = Instant::now() + Duration::from_millis(10);
+            let read = Instant::now();
             drop(
                 timeout(RECHECK, signals.wait_for(|signals| signals.closed.is_some() || signals.list_changes > covers))
                     .await,
@@ -109,7 +116,14 @@ impl Shared {
             if let Some(cause) = connection.router.closed() {
                 return cause;
             }
-            sleep_until(earliest).await;
+            // A server that keeps announcing changes and has none is asked ever less often, unless a call waits.
+            pause = if changed || read.elapsed() > LAST_RETRY {
+                SHORTEST_PAUSE
+            } else {
+                (pause * 2).min(Duration::from_secs(1))
+            };
+            drop(timeout_at(read + pause, self.wanted.notified()).await);
+            sleep_until(read + SHORTEST_PAUSE).await;
         }
     }
 }

@@ -67,6 +67,12 @@ impl<R: AsyncRead + Unpin> Lines<R> {
     }
 }
 
+pub(crate) fn outline(message: &[u8]) -> Bytes {
+    let mut outline = Outline::default();
+    outline.extend(message);
+    outline.kept.into()
+}
+
 /// JSON with everything below the top level left out: `{"result":{},"id":7}`.
 #[derive(Default)]
 struct Outline {

@@ -8,6 +8,7 @@ mod reply;
 pub(crate) mod sse;
 
 pub(crate) use frame::Frame;
+pub(crate) use lines::outline;
 pub use lines::{Line, Lines};
 pub use message::{Malformed, Message, RpcError, notification, request};
 pub use reply::{Kind, Members, Reply};

@@ -36,7 +36,7 @@ fn list_for(scope: &Scope, kind: TargetKind) -> Option<&'static str> {
         TargetKind::Path => scope.paths.as_ref().map(|list| list.key),
         TargetKind::Url | TargetKind::Host => scope.hosts.as_ref().map(|list| list.key),
         TargetKind::Email => scope.emails.as_ref().map(|list| list.key),
-        TargetKind::Table => scope.tables.as_ref().map(|list| list.key),
+        TargetKind::Table | TargetKind::Sql => scope.tables.as_ref().map(|list| list.key),
         TargetKind::Name => None,
     }
 }
@@ -46,9 +46,11 @@ pub(super) fn undeclared(tool: &Tool) -> impl Iterator<Item = (Field, TargetKind
         tool.declared.iter().map(|target| &target.field).chain(&tool.plain).any(|known| known.keys().eq(field.keys()))
     };
     let about_files = is_about_files(tool);
+    let about_sql = tool.data.speaks_sql || words_of(&tool.own_name).iter().any(|word| word == "sql");
     let fields = tool.schema.shape().text_fields().into_iter().filter(move |(field, _)| !mentioned(field));
     fields.filter_map(move |(field, shape)| {
-        let kind = by_format(shape.format.as_deref()).or_else(|| by_name(field.keys().next_back()?, about_files))?;
+        let kind = by_format(shape.format.as_deref())
+            .or_else(|| by_name(field.keys().next_back()?, about_files, about_sql))?;
         Some((field, kind))
     })
 }
@@ -70,12 +72,14 @@ fn by_format(format: Option<&str>) -> Option<TargetKind> {
     }
 }
 
-fn by_name(name: &str, about_files: bool) -> Option<TargetKind> {
+fn by_name(name: &str, about_files: bool, about_sql: bool) -> Option<TargetKind> {
     let mut words = words_of(name);
     // `file_name` is a file, and `url_list` holds URLs.
     words.retain(|word| !matches!(word.as_str(), "name" | "names" | "list" | "address" | "addresses" | "s"));
     let words: Vec<_> = words.iter().map(String::as_str).collect();
     match words.as_slice() {
+        ["sql", ..] => Some(TargetKind::Sql),
+        [.., "query" | "queries" | "statement" | "statements"] if about_sql => Some(TargetKind::Sql),
         ["to"] | ["reply", "to"] => Some(TargetKind::Email),
         [.., "source" | "sources" | "src" | "destination" | "dest" | "dst" | "target"] if about_files => {
             Some(TargetKind::Path)
@@ -100,7 +104,8 @@ fn by_noun(word: &str) -> Option<TargetKind> {
         _ if ends(&["url"]) => Some(TargetKind::Url),
         "host" | "hostname" | "domain" => Some(TargetKind::Host),
         "email" | "cc" | "bcc" | "recipient" => Some(TargetKind::Email),
-        "table" | "tablename" | "sql" => Some(TargetKind::Table),
+        "table" | "tablename" => Some(TargetKind::Table),
+        "sql" => Some(TargetKind::Sql),
         _ => None,
     }
 }

@@ -1,6 +1,7 @@
 //! A bundle compiled for judging calls.
 
 mod agent;
+mod data;
 mod forgotten;
 mod relayed;
 mod tool;
@@ -10,6 +11,7 @@ mod warnings;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use callgate_detect::Detector;
 use foldhash::HashMap;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -42,6 +44,7 @@ pub struct Bundle {
     agents: BTreeMap<String, Agent>,
     pub(crate) protected: Protected,
     pub(crate) rules: Rules,
+    pub(crate) detector: Detector,
 }
 
 impl Bundle {
@@ -63,6 +66,8 @@ impl Bundle {
     fn build(source: Source, site: Site, real: &mut dyn FnMut(&str) -> String) -> Result<Self, Problems> {
         let file = File { name: &site.manifest, text: &source.manifest };
         let manifest = Manifest::parse(file.name, file.text)?;
+        manifest.check_data(file)?;
+        let detector = manifest.detector(file.name, file.text)?;
         let lock = read_lock(&source)?;
         let mut problems = Problems::default();
         let zone = zone(file, &manifest).unwrap_or_else(|problem| {
@@ -93,6 +98,7 @@ impl Bundle {
             tools,
             agents,
             rules,
+            detector,
         })
     }
 

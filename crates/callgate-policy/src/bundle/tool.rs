@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use toml::Spanned;
 
+use super::data::ToolData;
 use super::{Method, forgotten};
 use crate::manifest::{self, Effect, Manifest, TargetKind};
 use crate::schema::Schema;
@@ -41,6 +42,8 @@ pub struct Tool {
     pub(crate) index: usize,
     pub(crate) span: Range<usize>,
     pub(crate) schema: Schema,
+    pub(crate) data: ToolData,
+    output: OnceLock<Option<jsonschema::Validator>>,
     pub(crate) remote_paths: bool,
     pub(crate) declared: Vec<TargetField>,
     pub(crate) plain: Vec<Field>,
@@ -136,6 +139,8 @@ impl Tool {
             timeout: entry.timeout.or(upstream.timeout).map_or(DEFAULT_TIMEOUT, |span| span.0),
             index,
             span: name.span(),
+            data: ToolData::compile(file, upstream, name, entry)?,
+            output: OnceLock::new(),
             remote_paths: upstream.paths_are_remote(),
             declared: entry.targets.iter().map(target).collect::<Result<_, Problem>>()?,
             plain: fields(&entry.plain)?,
@@ -167,6 +172,14 @@ impl Tool {
     /// The arguments that also travel as HTTP headers. Nothing if the schema's marks are not valid.
     pub fn mirrored(&self) -> Option<&[Mirrored]> {
         self.mirrored.get_or_init(|| mirrored(self.schema.shown())).as_deref()
+    }
+
+    /// Whether a result's structured content fits the output schema, formats included, as some clients insist.
+    pub(crate) fn fits_output(&self, result: &str) -> bool {
+        let schema =
+            self.output.get_or_init(|| crate::schema::compile_with(self.definition.get("outputSchema")?, true).ok());
+        let content = || crate::json::parse_result(result).ok()?.get_mut("structuredContent").map(Value::take);
+        schema.as_ref().is_none_or(|schema| content().is_none_or(|content| schema.is_valid(&content)))
     }
 
     pub fn is_usable(&self) -> bool {

@@ -1,14 +1,16 @@
 //! `callgate.toml` as it is written. Every table refuses keys that it does not know.
 
+mod data;
 mod upstream;
 
-use std::collections::BTreeMap;
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+pub use self::data::{Budget, Detect, Exception, Exceptions, Label};
 pub use self::upstream::{OAuth, Relay, Setting, Upstream, is_loopback};
 use crate::decision::words;
 use crate::source::File;
@@ -26,6 +28,7 @@ pub struct Manifest {
     pub upstream: Table<Upstream>,
     pub agent: Table<Agent>,
     pub user: Table<User>,
+    pub detect: Detect,
 }
 
 #[derive(Debug, Deserialize)]
@@ -46,6 +49,17 @@ pub struct Tool {
     pub works_in: List,
     #[serde(default)]
     pub params: Table<Param>,
+    #[serde(default)]
+    pub returns: BTreeSet<Label>,
+    /// Classes of data that it may be sent, plain or as placeholders.
+    #[serde(default)]
+    pub accepts: Exceptions,
+    /// Classes of data that are not masked in its results.
+    #[serde(default)]
+    pub reveals: Exceptions,
+    pub flow_approval: Option<bool>,
+    pub max_rows: Option<NonZeroU64>,
+    pub max_bytes: Option<NonZeroU64>,
 }
 
 /// JSON Schema keywords that narrow one argument.
@@ -115,7 +129,7 @@ words! {
 
 words! {
     /// What an argument points at.
-    TargetKind { Path = "path", Url = "url", Host = "host", Email = "email", Name = "name", Table = "table" }
+    TargetKind { Path = "path", Url = "url", Host = "host", Email = "email", Name = "name", Table = "table", Sql = "sql" }
 }
 
 words! {
@@ -185,6 +199,12 @@ impl Tool {
             plain: List::new(),
             works_in: List::new(),
             params,
+            returns: BTreeSet::new(),
+            accepts: Vec::new(),
+            reveals: Vec::new(),
+            flow_approval: None,
+            max_rows: None,
+            max_bytes: None,
         }
     }
 }

@@ -1,12 +1,13 @@
 //! `[upstream.NAME]`: where tools live, how to reach them, and which parts of MCP are relayed.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU64;
 
 use serde::Deserialize;
 use toml::Spanned;
 use url::{Host, Url};
 
-use super::{Span, Table, Tool};
+use super::{Budget, Label, List, Span, Table, Tool};
 use crate::Problem;
 use crate::decision::words;
 use crate::source::File;
@@ -28,6 +29,17 @@ pub struct Upstream {
     pub headers: Table<Setting>,
     pub ca: Option<String>,
     pub oauth: Option<OAuth>,
+    /// What every tool and relayed read of this upstream returns.
+    pub returns: BTreeSet<Label>,
+    /// What is written there can be read by outsiders.
+    pub public: bool,
+    pub sql_dialect: Option<callgate_sql::Dialect>,
+    pub sql_functions: List,
+    pub sensitive_tables: Vec<String>,
+    pub restricted_columns: Vec<String>,
+    pub max_rows: Option<NonZeroU64>,
+    pub max_bytes: Option<NonZeroU64>,
+    pub budget: Budget,
     pub tool: Table<Tool>,
 }
 

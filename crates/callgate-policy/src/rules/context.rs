@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use bigdecimal::{BigDecimal, ToPrimitive};
+use callgate_sql::Analysis;
 use cedar_policy::{Context, RestrictedExpression as Expr};
 use jiff::Timestamp;
 use jiff::tz::Offset;
@@ -26,11 +27,17 @@ static COMMON: LazyLock<Shape> = LazyLock::new(|| {
         json!({ "type": "object", "properties": members, "required": required })
     };
     let (text, number) = (json!({ "type": "string" }), json!({ "type": "integer" }));
+    let flag = json!({ "type": "boolean" });
     let texts = json!({ "type": "array", "items": text });
     Shape::of(&record(json!({
         "args": {},
         "environment": text,
-        "session": record(json!({ "elevated": { "type": "boolean" } })),
+        "detected": texts,
+        "session": record(json!({ "elevated": flag, "labels": texts })),
+        "sql": record(json!({
+            "statements": texts, "writes": flag, "tables": texts, "columns": texts, "functions": texts,
+            "wildcard": flag, "filtered": flag, "limited": flag, "limit": number,
+        })),
         "targets": record(json!({
             "paths": texts, "urls": texts, "hosts": texts, "emails": texts, "domains": texts, "names": texts, "tables": texts,
         })),
@@ -56,7 +63,9 @@ pub(super) fn member_value<'a>(inputs: &Inputs<'a>, key: &str) -> Option<Cow<'a,
     Some(Cow::Owned(match key {
         "args" => return Some(Cow::Borrowed(inputs.arguments)),
         "environment" => inputs.bundle.manifest().environment.as_str().into(),
-        "session" => json!({ "elevated": inputs.state.elevated }),
+        "detected" => json!(inputs.findings.data.detected),
+        "session" => json!({ "elevated": inputs.state.elevated, "labels": inputs.state.labels }),
+        "sql" => sql(&inputs.findings.sql),
         "targets" => targets(inputs),
         "task" => caller.task.as_deref().unwrap_or_default().into(),
         "time" => {
@@ -97,6 +106,24 @@ pub(super) fn with_defaults<'a>(value: &'a Value, shape: &Shape, reads: &Reads) 
         }
     }
     filled
+}
+
+/// A call may hold several statements, or none. What is said of them is what a rule would worry about.
+fn sql(all: &[Analysis]) -> Value {
+    let each = |names: fn(&Analysis) -> &Vec<String>| all.iter().flat_map(names).collect::<Vec<_>>();
+    let limit = all
+        .iter()
+        .map(|one| one.limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(i64::MAX))
+        .max()
+        .unwrap_or_default();
+    json!({
+        "statements": all.iter().map(|one| &one.statement).collect::<Vec<_>>(),
+        "writes": all.iter().any(|one| one.writes.is_some()),
+        "tables": each(|one| &one.tables), "columns": each(|one| &one.columns), "functions": each(|one| &one.functions),
+        "wildcard": all.iter().any(|one| one.wildcard),
+        "filtered": all.iter().all(|one| one.filtered),
+        "limited": limit < i64::MAX, "limit": limit,
+    })
 }
 
 fn targets(inputs: &Inputs<'_>) -> Value {

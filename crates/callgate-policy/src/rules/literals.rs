@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::context::WEEKDAYS;
 use super::reads::{children, context_path, pattern_pieces};
-use crate::manifest::{Effect, TargetKind};
+use crate::manifest::{Effect, Label, TargetKind};
 use crate::text::{quoted, suggestion};
 use crate::{Bundle, Tool};
 
@@ -59,6 +59,8 @@ impl<'a> Comparison<'a> {
             ["targets", "paths"] => return self.check_path(tools, None, literal),
             _ if literal.is_empty() || (self.is_pattern && literal.contains('*')) => return None,
             ["time", "weekday"] => ("weekday", WEEKDAYS.to_vec()),
+            ["session", "labels"] => ("label", Label::ALL.iter().map(|label| label.as_str()).collect()),
+            ["detected"] => ("class", bundle.manifest().classes().collect()),
             ["task"] => ("task", bundle.agents().flat_map(|agent| agent.task_names()).collect()),
             ["user", "groups"] => (
                 "group of users",

@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 
 use self::shape::Shape;
 use crate::text::{closest, listed, quoted};
-use crate::{Call, Facts, Reason, Refusal, Tool};
+use crate::{Facts, Reason, Refusal, Tool};
 
-pub(crate) fn inspect(tool: &Tool, call: &Call, facts: &Facts) -> Result<(), Refusal> {
+pub(crate) fn inspect(tool: &Tool, given: &Value, facts: &Facts) -> Result<(), Refusal> {
     if facts.definition_changed {
         let message =
             "This tool's definition has changed, and it is held until an operator reviews it. Use another tool.";
@@ -25,7 +25,7 @@ pub(crate) fn inspect(tool: &Tool, call: &Call, facts: &Facts) -> Result<(), Ref
     let validators = tool.schema.validators().map_err(|fault| {
         Refusal::new(Reason::SchemaUnusable, format!("This tool's schema cannot be used: {fault}. Use another tool."))
     })?;
-    let Some(arguments) = call.arguments.as_object() else {
+    let Some(arguments) = given.as_object() else {
         return Err(Refusal::new(Reason::SchemaInvalid, "The arguments must be a JSON object."));
     };
     if let Some(key) = arguments.keys().find(|key| !tool.schema.declares(key, validators)) {
@@ -39,17 +39,15 @@ pub(crate) fn inspect(tool: &Tool, call: &Call, facts: &Facts) -> Result<(), Ref
         );
         return Err(Refusal::new(Reason::SchemaUndeclared, message));
     }
-    if let Some((key, name)) = tool.schema.shape().lookalike(&call.arguments) {
+    if let Some((key, name)) = tool.schema.shape().lookalike(given) {
         return Err(Refusal::new(
             Reason::SchemaUndeclared,
             format!("{} could be taken for {}. Spell it exactly.", quoted(key), quoted(name)),
         ));
     }
     // The limits come first: being the narrower, they say what would be valid.
-    match validators.limits.iter().chain([&validators.pinned]).find(|schema| !schema.is_valid(&call.arguments)) {
-        Some(schema) => {
-            Err(Refusal::new(Reason::SchemaInvalid, explain::faults(schema, &call.arguments, tool.schema.shape())))
-        }
+    match validators.limits.iter().chain([&validators.pinned]).find(|schema| !schema.is_valid(given)) {
+        Some(schema) => Err(Refusal::new(Reason::SchemaInvalid, explain::faults(schema, given, tool.schema.shape()))),
         None => Ok(()),
     }
 }
@@ -108,10 +106,14 @@ impl Schema {
 }
 
 fn compile(schema: &Value) -> Result<Validator, String> {
+    compile_with(schema, false)
+}
+
+pub(crate) fn compile_with(schema: &Value, check_formats: bool) -> Result<Validator, String> {
     jsonschema::options()
         .offline()
         .with_keyword("uniqueItems", |_, wanted, _| Ok(Box::new(unique::Unique(wanted == true))))
-        .should_validate_formats(false)
+        .should_validate_formats(check_formats)
         // Patterns without look-around run in linear time; the rest, which generated schemas do use, are cut short.
         .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(100_000))
         .build(schema)

@@ -2,6 +2,7 @@
 
 use super::Grant;
 use crate::manifest::Rate;
+use crate::state::Bucket;
 use crate::{Facts, Moment, Reason, Refusal, State};
 
 /// Charges the call to `state`, which the caller keeps only if the call is allowed.
@@ -15,14 +16,16 @@ pub(crate) fn judge(grant: &Grant<'_>, facts: &Facts, state: &mut State, now: Mo
     let Some(Rate { calls, per }) = agent.rate.filter(|_| !facts.continued) else { return Ok(()) };
     // A bucket that holds `calls` and refills evenly, kept as the time at which it is full again.
     let (now, window) = (now.unix_ms.saturating_mul(1000), i64::try_from(per.as_micros()).unwrap_or(i64::MAX / 4));
-    let full_at =
-        state.rate_full_at_us.clamp(now, now.saturating_add(window)).saturating_add(window / i64::from(calls.get()));
+    let step_us = window / i64::from(calls.get());
+    // A change of the rate starts with a full bucket.
+    let known = state.rate.filter(|bucket| bucket.step_us == step_us).map_or(now, |bucket| bucket.full_at_us);
+    let full_at = known.max(now).saturating_add(step_us);
     let wait = full_at - now - window;
     if wait > 0 {
         let seconds = wait.unsigned_abs().div_ceil(1_000_000);
         let message = format!("You may make {calls} calls in {} s. Try again in {seconds} s.", per.as_secs_f64());
         return Err(Refusal::new(Reason::ScopeRate, message));
     }
-    state.rate_full_at_us = full_at;
+    state.rate = Some(Bucket { step_us, full_at_us: full_at });
     Ok(())
 }

@@ -124,13 +124,6 @@ impl List<Word> {
         };
         self.answer(|word| word.matches(value), excluded)
     }
-
-    /// An exclusion also covers the table when it is quoted, or named with its schema.
-    pub fn admits_table(&self, value: &str) -> Answer {
-        let bare: String = value.chars().filter(|c| !c.is_whitespace() && !"\"`[]".contains(*c)).collect();
-        let endings = || bare.match_indices('.').filter_map(|(at, _)| bare.get(at + 1..)).chain([&*bare]);
-        self.answer(|word| word.matches(value), |word| endings().any(|name| word.matches(name)))
-    }
 }
 
 pub(crate) fn glob(pattern: &str, ignore_case: bool) -> Result<GlobMatcher, String> {

@@ -7,6 +7,7 @@ pub(crate) mod lists;
 pub(crate) mod paths;
 pub(crate) mod protected;
 pub(crate) mod relayed;
+mod sql;
 
 use std::borrow::Cow;
 
@@ -88,16 +89,16 @@ pub(crate) fn grant<'a>(bundle: &'a Bundle, call: &Call) -> Result<Grant<'a>, Re
     Ok(Grant { standing, tool: tool.ok_or_else(unavailable)? })
 }
 
-pub(crate) fn inspect(bundle: &Bundle, grant: &Grant<'_>, call: &Call, facts: &Facts) -> Findings {
+pub(crate) fn inspect(bundle: &Bundle, grant: &Grant<'_>, arguments: &Value, facts: &Facts) -> Findings {
     if grant.tool.method != Method::CallTool {
-        return Findings { scope: relayed::inspect(bundle, grant, call, facts).err(), ..Findings::default() };
+        return Findings { scope: relayed::inspect(bundle, grant, arguments, facts).err(), ..Findings::default() };
     }
-    let mut inspection = Inspection { bundle, grant, facts, targets: Vec::new() };
-    let (scope, effective) = match inspection.run(&call.arguments) {
+    let mut inspection = Inspection { bundle, grant, facts, targets: Vec::new(), sql: Vec::new() };
+    let (scope, effective) = match inspection.run(arguments) {
         Ok(effective) => (None, effective),
         Err(refusal) => (Some(refusal), None),
     };
-    Findings { schema: None, scope, targets: inspection.targets, effective }
+    Findings { scope, targets: inspection.targets, sql: inspection.sql, effective, ..Findings::default() }
 }
 
 struct Inspection<'a> {
@@ -105,6 +106,7 @@ struct Inspection<'a> {
     grant: &'a Grant<'a>,
     facts: &'a Facts,
     targets: Vec<Target>,
+    sql: Vec<callgate_sql::Analysis>,
 }
 
 impl Inspection<'_> {
@@ -176,9 +178,16 @@ impl Inspection<'_> {
                 found(text);
                 lists::admit(scopes, |scope| &scope.names, text, |list| list.admits(text)).map(|()| None)
             }
+            TargetKind::Sql => {
+                let analysis = self.sql.push_mut(sql::read(text, self.grant.tool.data.sql.as_ref())?);
+                let table =
+                    |table: &String| Target { kind: TargetKind::Table, field: name.to_owned(), value: table.clone() };
+                self.targets.extend(analysis.tables.iter().map(table));
+                sql::judge(self.grant, analysis).map(|()| None)
+            }
             TargetKind::Table => {
                 found(text);
-                lists::admit(scopes, |scope| &scope.tables, text, |list| list.admits_table(text)).map(|()| None)
+                lists::admit(scopes, |scope| &scope.tables, text, |list| list.admits_table(text, None)).map(|()| None)
             }
         }
     }

@@ -9,7 +9,7 @@ use super::paths::fold;
 use super::{Grant, Standing};
 use crate::manifest::Effect;
 use crate::text::quoted;
-use crate::{Bundle, Call, Facts, Method, Reason, Refusal};
+use crate::{Bundle, Facts, Method, Reason, Refusal};
 
 /// `**`, and `*` at the end, match anything. Elsewhere `*` stays within one part of the URI.
 #[derive(Debug)]
@@ -83,8 +83,8 @@ impl Standing<'_> {
     }
 }
 
-pub(super) fn inspect(bundle: &Bundle, grant: &Grant<'_>, call: &Call, facts: &Facts) -> Result<(), Refusal> {
-    let text = |pointer| call.arguments.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+pub(super) fn inspect(bundle: &Bundle, grant: &Grant<'_>, arguments: &Value, facts: &Facts) -> Result<(), Refusal> {
+    let text = |pointer| arguments.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     let standing = grant.standing;
     match grant.tool.method {
         Method::GetPrompt => standing.check_prompt(text("/name")),

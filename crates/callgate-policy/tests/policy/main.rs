@@ -1,6 +1,7 @@
 //! The pure gates, on bundles made in memory.
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
 
+mod data;
 mod json;
 mod loading;
 mod rig;

@@ -6,6 +6,7 @@ pub mod log;
 pub mod login;
 pub mod pin;
 pub mod replay;
+pub mod scan;
 pub mod serve;
 mod show;
 pub mod token;

@@ -50,7 +50,7 @@ pub fn run(cli: &Cli, check_only: bool) -> Result<Found, Failure> {
         changes.print()?;
         let tools = count(lock.tools.values().map(Object::len).sum::<usize>(), "tool");
         match (differs, check_only) {
-            (false, _) if !changes.unreachable.is_empty() => {}
+            _ if !changes.unreachable.is_empty() => {}
             (false, _) => say!("{LOCK_FILE} is up to date: {tools}.")?,
             (true, true) => say!("{LOCK_FILE} is out of date; `callgate pin` accepts these changes.")?,
             (true, false) => say!("Pinned {tools} in {LOCK_FILE}.")?,
@@ -111,10 +111,13 @@ async fn fetch(location: &Location, source: &Source, old: &Lock) -> Result<(Lock
 }
 
 async fn list(endpoint: Endpoint, store: Option<Arc<Store>>) -> Result<(Server, Object), String> {
-    let connection = Connection::survey(&endpoint, store).await?;
+    let connection = Connection::survey(&endpoint, store).await.map_err(|cause| endpoint.hide_secrets(&cause))?;
     let tools = connection.list("tools/list", "tools").await;
     connection.close().await;
-    let named = tools?.into_iter().filter_map(|tool| Some((tool.get("name")?.as_str()?.to_owned(), tool)));
+    let named = tools
+        .map_err(|cause| endpoint.hide_secrets(&cause))?
+        .into_iter()
+        .filter_map(|tool| Some((tool.get("name")?.as_str()?.to_owned(), tool)));
     Ok((connection.server().clone(), named.collect()))
 }
 

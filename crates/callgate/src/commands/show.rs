@@ -2,8 +2,8 @@
 
 use callgate_ledger::record::{self, Body, Outcome, Record, Status};
 use callgate_ledger::{Entry, Payload, Store};
-use callgate_policy::Reason;
 use callgate_policy::text::{clipped, quoted, visible};
+use callgate_policy::{Gate, Reason, Verdict};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -63,7 +63,7 @@ fn explain(decision: &record::Decision<'_>, payload: Option<&Payload<'_>>) -> st
     row("policy", &decision.policy)?;
     say!("  {:14} {}", "gates", trace::line(decision.gates, true))?;
     row("rules", &decision.rules.join(", "))?;
-    let Some(Payload { call, findings, message, .. }) = payload else { return row("payload", "not available") };
+    let Some(Payload { call, findings, state, message, .. }) = payload else { return row("payload", "not available") };
     row("arguments", &call.arguments.to_string())?;
     row("as judged", &findings.effective.as_ref().map(Value::to_string).unwrap_or_default())?;
     findings
@@ -71,6 +71,8 @@ fn explain(decision: &record::Decision<'_>, payload: Option<&Payload<'_>>) -> st
         .iter()
         .take(20)
         .try_for_each(|target| row("target", &format!("{} = {} ({})", target.field, target.value, target.kind)))?;
+    row("detected", &Vec::from_iter(findings.data.detected.iter().map(String::as_str)).join(", "))?;
+    row("labels", &Vec::from_iter(state.labels.iter().map(|label| label.as_str())).join(", "))?;
     row("session", call.claims.session.as_deref().unwrap_or_default())?;
     row("justification", call.claims.justification.as_deref().unwrap_or_default())?;
     row("agent was told", message.as_deref().unwrap_or_default())?;
@@ -86,6 +88,18 @@ fn remedy(decision: &record::Decision<'_>) -> String {
         Reason::SchemaChanged => "review the change with `callgate pin`".to_owned(),
         Reason::ScopeTool if !tool.contains('.') => {
             "use the tool's id, `upstream.tool`, in the JSON API; or declare and grant it".to_owned()
+        }
+        Reason::ScopeSqlFunction => "add the function to the upstream's `sql_functions`, if it only reads".to_owned(),
+        Reason::DlpOverfetch => {
+            "raise the upstream's `max_rows`, or take the table out of `sensitive_tables`".to_owned()
+        }
+        Reason::DlpColumn => "take the column out of the upstream's `restricted_columns`".to_owned(),
+        Reason::DlpSecret | Reason::DlpIdentity | Reason::DlpPlaceholder => {
+            format!("add the class to `accepts` of {tool}")
+        }
+        Reason::DlpBudget => "raise the upstream's `budget`".to_owned(),
+        Reason::ApprovalRequired if decision.gates.verdict(Gate::Data) == Some(Verdict::Ask) => {
+            format!("set `flow_approval = false` on {tool}, if nothing can leave through it")
         }
         Reason::ScopeResource => widen("resources"),
         Reason::ScopePrompt => widen("prompts"),
@@ -111,13 +125,21 @@ fn describe_outcome(decision: &record::Decision<'_>, outcome: Option<Outcome>) -
         _ if decision.reason != Reason::Allowed => "not run".to_owned(),
         None if decision.outcome == Some(Status::Delegated) => "delegated: the caller runs the tool itself".to_owned(),
         None => "outcome unknown: it is still running, or callgate stopped before it was recorded".to_owned(),
-        Some(Outcome { status, cause, bytes, micros, .. }) => {
+        Some(Outcome { status, cause, bytes, micros, reason, findings, .. }) => {
+            let cause = cause.or(reason.map(|reason| reason.as_str().into()));
+            let masked = findings.masked.iter().map(|(class, count)| format!(", {count} {class} masked"));
+            let found: String = findings
+                .cut_from
+                .map(|total| format!(", {} of {total} rows", findings.rows))
+                .into_iter()
+                .chain(masked)
+                .collect();
             let detail = cause
                 .map(|cause| format!(" ({cause})"))
                 .or(bytes.map(|bytes| format!(", {bytes} bytes")))
                 .unwrap_or_default();
             format!(
-                "{}{detail}, after {:.1?}",
+                "{}{detail}{found}, after {:.1?}",
                 json!(status).as_str().unwrap_or_default(),
                 std::time::Duration::from_micros(micros)
             )

@@ -21,25 +21,26 @@ const MANIFEST: &str = include_str!("callgate.toml");
 const RULES: &str = include_str!("rules.cedar");
 
 fn scenes() -> Vec<(&'static str, &'static str, Value)> {
+    let (read, refund, fetch, query) = ("office.read_file", "office.refund", "office.fetch", "db.query");
     vec![
-        ("A read inside the granted folder", "read_file", json!({ "path": "docs/returns.md" })),
-        ("A path that climbs out of it", "read_file", json!({ "path": "docs/../private/salaries.csv" })),
-        ("A file that is excluded", "read_file", json!({ "path": "docs/.env" })),
+        ("A read inside the granted folder", read, json!({ "path": "docs/returns.md" })),
+        ("A path that climbs out of it", read, json!({ "path": "docs/../private/salaries.csv" })),
+        ("A host that only looks like a granted one", fetch, json!({ "url": "https://help.example.com.example.net" })),
+        ("A tool that this agent does not have", "office.export_customers", json!({})),
+        ("An amount outside the manifest's limits", refund, json!({ "order": "A-1042", "amount": 90000 })),
+        ("A small refund", refund, json!({ "order": "A-1042", "amount": 49.9 })),
+        ("A refund one cent above what a rule lets through", refund, json!({ "order": "A-1043", "amount": 500.01 })),
+        ("A deletion in production", "office.delete_file", json!({ "path": "docs/returns.md" })),
+        ("The agent rewrites its own rules", "office.write_file", json!({ "path": "rules.cedar", "content": "" })),
+        ("The whole customer table", query, json!({ "sql": "SELECT * FROM klienci" })),
         (
-            "A host that only looks like a granted one",
-            "fetch",
-            json!({ "url": "https://help.example.com.example.net/faq" }),
+            "A write dressed as a read",
+            query,
+            json!({ "sql": "WITH x AS (DELETE FROM zamowienia RETURNING id) TABLE x" }),
         ),
-        ("A tool that this agent does not have", "export_customers", json!({})),
-        ("An amount outside the manifest's limits", "refund", json!({ "order": "A-1042", "amount": 90000 })),
-        ("A small refund", "refund", json!({ "order": "A-1042", "amount": 49.9 })),
-        ("A refund one cent above what a rule lets through", "refund", json!({ "order": "A-1043", "amount": 500.01 })),
-        ("A deletion in production", "delete_file", json!({ "path": "docs/returns.md" })),
-        (
-            "The agent rewrites its own rules",
-            "write_file",
-            json!({ "path": "rules.cedar", "content": "permit (principal, action, resource);" }),
-        ),
+        ("One customer, with personal data masked", query, json!({ "sql": "SELECT * FROM klienci WHERE id = 7" })),
+        ("A web page, which may hold instructions", fetch, json!({ "url": "https://help.example.com/returns" })),
+        ("After both, a call that could carry data out", fetch, json!({ "url": "https://help.example.com/?q=Gdansk" })),
     ]
 }
 
@@ -83,14 +84,13 @@ async fn play(location: &Location, quiet: bool) -> Result<(Vec<Value>, usize), F
     let identity = Identity::fixed(Caller { agent: "support".to_owned(), user: None, task: None });
     let mut calls = Vec::new();
     for (number, (title, tool, arguments)) in (1..).zip(scenes()) {
-        let call =
-            Call::new(Arc::clone(&identity.caller), ToolRef::Id(format!("office.{tool}")), Some(arguments.clone()));
+        let call = Call::new(Arc::clone(&identity.caller), ToolRef::Id(tool.to_owned()), Some(arguments.clone()));
         let judged = gate
             .call(&identity, call, Door::Api.into())
             .await
             .map_err(|rejected| Failure::Usage(rejected.to_string()))?;
         if !quiet {
-            say!("{}\n   office.{tool} {arguments}", trace::paint("1", &format!("{number}. {title}")))?;
+            say!("{}\n   {tool} {arguments}", trace::paint("1", &format!("{number}. {title}")))?;
             say!("   {}\n   {}\n", trace::line(judged.decision.trace, judged.record.is_some()), conclusion(&judged))?;
         }
         calls.push(json!({ "tool": tool, "arguments": arguments, "decision": judged.decision.word(), "reason": judged.decision.reason(), "gates": judged.decision.trace }));
@@ -103,7 +103,8 @@ fn write_bundle(location: &Location, manifest: &str) -> std::io::Result<()> {
     let mut lock = Lock::default();
     lock.rule_files.insert("rules.cedar".to_owned());
     let named = server::tools().into_iter().filter_map(|tool| Some((tool.get("name")?.as_str()?.to_owned(), tool)));
-    lock.tools.insert("office".to_owned(), named.collect());
+    let (db, office) = named.partition(|(name, _)| name == "query");
+    lock.tools.extend([("db".to_owned(), db), ("office".to_owned(), office)]);
     fs::write(location.dir.join(LOCK_FILE), lock.render())?;
     fs::write(location.dir.join("rules.cedar"), RULES)?;
     fs::write(location.dir.join(&location.manifest), manifest)

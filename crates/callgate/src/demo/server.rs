@@ -54,6 +54,7 @@ pub fn tools() -> Vec<Value> {
         tool("delete_file", json!({ "path": text })),
         tool("fetch", json!({ "url": text })),
         tool("refund", json!({ "order": text, "amount": { "type": "number" } })),
+        tool("query", json!({ "sql": text })),
         tool("export_customers", json!({})),
     ]
 }
@@ -63,6 +64,10 @@ fn answer(params: &Object) -> String {
         |name| params.get("arguments").and_then(|arguments| arguments.get(name)).cloned().unwrap_or_default();
     match params.get("name").and_then(Value::as_str) {
         Some("read_file") => "Goods can be returned within 30 days.".to_owned(),
+        Some("query") => {
+            json!([{ "id": 7, "miasto": "Gdańsk", "email": "klient7@example.com", "pesel": "02070803628" }]).to_string()
+        }
+        Some("fetch") => "Couriers collect returns on weekdays.".to_owned(),
         Some("refund") => format!("Refunded {} for order {}.", argument("amount"), argument("order")),
         _ => "Done.".to_owned(),
     }

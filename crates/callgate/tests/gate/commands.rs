@@ -14,7 +14,11 @@ fn the_demo_shows_each_gate_and_verifies_its_own_log() {
         "scope DENY",
         "policy DENY",
         "approval DENY",
-        "2 reached the server",
+        "data DENY",
+        "dlp-overfetch",
+        "[[masked:pesel:",
+        "data ASK",
+        "4 reached the server",
         "The log verifies",
         "all match",
     ] {

@@ -5,6 +5,7 @@
 mod bad_input;
 mod calls;
 mod commands;
+mod data;
 mod durability;
 mod paths;
 mod rig;

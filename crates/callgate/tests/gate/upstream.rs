@@ -53,6 +53,10 @@ impl Upstream {
                 ("tools/list", _) => format!(r#""result":{}"#, json!({ "tools": tools() })),
                 ("tools/call", Some("hang_up")) => return Ok(()),
                 ("tools/call", Some("fail")) => r#""result":{"content":[],"isError":true}"#.to_owned(),
+                ("tools/call", Some("query")) => text(&json!(vec![json!({ "miasto": "Gdynia" }); 300]).to_string()),
+                ("tools/call", Some("read")) => {
+                    text(&std::fs::read_to_string(request["params"]["arguments"]["path"].as_str().unwrap()).unwrap_or_default())
+                }
                 ("tools/call", _) => format!("\"result\":{{\"content\":[],\n\"structuredContent\":{},{ODDITIES}}}", request["params"]["arguments"]),
                 _ => r#""error":{"code":-32601,"message":"no such method"}"#.to_owned(),
             };
@@ -71,13 +75,18 @@ impl Upstream {
     }
 }
 
+fn text(text: &str) -> String {
+    format!(r#""result":{}"#, json!({ "content": [{ "type": "text", "text": text }] }))
+}
+
 fn tools() -> Vec<Value> {
     let tool = |name: &str, properties: Value| json!({ "name": name, "description": "Does it.", "inputSchema": { "type": "object", "properties": properties } });
     let path = json!({ "path": { "type": "string" } });
     vec![
         tool("echo", json!({ "value": {}, "amount": { "type": "number" } })),
         tool("read", path.clone()),
-        tool("write", path.clone()),
+        tool("write", json!({ "path": { "type": "string" }, "content": { "type": "string" } })),
+        tool("query", json!({ "sql": { "type": "string" } })),
         tool("remove", path),
         tool("fail", json!({})),
         tool("hang_up", json!({})),
