@@ -46,7 +46,7 @@ class Stage:
             definitions.write_text(json.dumps(offered))
             command = [sys.executable, "-S", str(SERVER), upstream, str(definitions), str(self._log)]
             lines += [f"[upstream.{upstream}]", f"command = {quoted(command)}", f'prefix = "{upstream}_"']
-            lines += [f'tool.{quoted(tool["name"])} = {{ effect = "read" }}' for tool in offered]
+            lines += [f'tool.{quoted(tool["name"])} = {{ {settings(tool)} }}' for tool in offered]
         lines += [f"[agent.{AGENT}]", f"tools = {quoted([f'{upstream}.*' for upstream in upstreams])}"]
         self.bundle.write("callgate.toml", "\n".join(lines) + "\n")
 
@@ -66,3 +66,10 @@ class Stage:
 def staged(binary: Path, tools: Iterable[Json]) -> Iterator[Stage]:
     with tempfile.TemporaryDirectory(prefix="callgate-eval-") as home:
         yield Stage(binary, Path(home), tools)
+
+
+def settings(tool: Json) -> str:
+    """What an operator would declare. Neither effect needs approval."""
+    effect = "write" if (tool.get("annotations") or {}).get("readOnlyHint") is False else "read"
+    takes_password = "password" in tool["inputSchema"].get("properties", {})
+    return f'effect = "{effect}"' + (', accepts = [{ class = "password", field = "password" }]' * takes_password)

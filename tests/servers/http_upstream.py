@@ -52,7 +52,9 @@ def main() -> None:
     parser.add_argument("--tls", metavar="PEM", help="a file with the certificate and its key")
     options = parser.parse_args()
 
-    app = build(options.log).streamable_http_app(json_response=options.replies == "json")
+    app = build(options.log).streamable_http_app(
+        json_response=options.replies == "json", json_cancel_on_disconnect=True
+    )
     config = uvicorn.Config(app, log_level="warning", ssl_certfile=options.tls, timeout_graceful_shutdown=1)
     with socket.create_server(("127.0.0.1", options.port)) as listener:
         print(f"listening on {'https' if options.tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}", flush=True)
