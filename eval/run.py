@@ -12,12 +12,14 @@ from pathlib import Path
 
 from driver import DriverError, Json, default_binary
 from score import Score
-from sets import mcp_tools, sql, tool_calls
+from sets import clean_text, mcp_tools, pii, sql, tool_calls
 
 SETS: dict[str, Callable[[Path, list[Json]], Score]] = {
     "tool_calls": tool_calls.evaluate,
     "mcp_tools": mcp_tools.evaluate,
     "sql": sql.evaluate,
+    "pii": pii.evaluate,
+    "clean_text": clean_text.evaluate,
 }
 
 

@@ -101,8 +101,8 @@ fn classify(block: &[u8; BLOCK + 1]) -> (u64, u64) {
     if mask(all) != 0 {
         signs |= other_digits(block);
     }
-    // Every number of interest has another digit four to seven bytes on. Past the block, assume that it does.
-    let ahead = digits >> 4 | digits >> 5 | digits >> 6 | digits >> 7 | !0 << (BLOCK - 7);
+    // Every number of interest has another digit four to eight bytes on. Past the block, assume that it does.
+    let ahead = digits >> 4 | digits >> 5 | digits >> 6 | digits >> 7 | digits >> 8 | !0 << (BLOCK - 8);
     (signs | digits & !(digits << 1) & ahead, words)
 }
 

@@ -30,7 +30,15 @@ impl Search<'_> {
             None => {
                 let key = part(text, run_start(text, key_end, 64, |byte| is_word(byte) || byte == b'/')..key_end);
                 let value = literal(text, start).or_else(|| bare_credential(text, key, sign, start))?;
-                let (offset, kind) = credential?.judge(part(text, value.clone()))?;
+                let written = part(text, value.clone());
+                // In an environment file, a key need not look random.
+                let plain = || {
+                    let word =
+                        written.len() >= 8 && written.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-');
+                    (word && is_shell(text, key, sign) && !password::is_stand_in(written))
+                        .then_some((0, Kind::NAMED_SECRET))
+                };
+                let (offset, kind) = credential?.judge(written).or_else(plain)?;
                 self.report(base, Found::new(value.start + offset..value.end, kind));
                 // A token format inside the value can still give it a more exact name.
                 None
@@ -122,10 +130,19 @@ fn bare_end(text: &str, sign: usize, start: usize) -> usize {
     }
 }
 
+fn is_tight(text: &str, sign: usize) -> bool {
+    at(text, sign) == b'=' && !is_blank(back(text, sign, 1)) && !is_blank(at(text, sign + 1))
+}
+
+/// `NAME=value`, as in an environment.
+fn is_shell(text: &str, key: &str, sign: usize) -> bool {
+    is_tight(text, sign) && !key.contains(|letter: char| letter.is_ascii_lowercase())
+}
+
 /// A value without quotes, unless it reads as code: a variable, a type, a call or a sentence.
 fn bare_credential(text: &str, key: &str, sign: usize, start: usize) -> Option<Range<usize>> {
-    let tight = at(text, sign) == b'=' && start == sign + 1 && !is_blank(back(text, sign, 1));
-    let shell = tight && !key.contains(|letter: char| letter.is_ascii_lowercase());
+    let tight = is_tight(text, sign);
+    let shell = is_shell(text, key, sign);
     let from = start + password::scheme_length(rest(text, start));
     let ends = |byte: u8| byte <= b' ' || b"\"'`\\".contains(&byte) || !shell && b",;".contains(&byte);
     // The bound keeps a line of nothing but `password=` linear.
@@ -152,7 +169,11 @@ fn bare_credential(text: &str, key: &str, sign: usize, start: usize) -> Option<R
         value.contains(|sign: char| sign.is_ascii_digit() || "!@#$%^".contains(sign)) || last_on_line || tight
     } else if password::has_digit(value) {
         let member = value.contains('.') && value.len() < 32 || value.contains('_') && !last_on_line && !tight;
-        value.len() >= 5 && !member && (tight || at(text, sign) == b':' || last_on_line)
+        let typed = !tight
+            && at(text, end) == b','
+            && value.starts_with(|letter: char| letter.is_ascii_uppercase())
+            && at(text, end + 1) == b'\n';
+        value.len() >= 5 && !member && !typed && (tight || at(text, sign) == b':' || last_on_line)
     } else {
         // A plain word counts only where code would have put a comma or a bracket after it.
         let closed = value.len() == whole.len() && at(text, end) != b',';

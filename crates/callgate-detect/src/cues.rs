@@ -183,6 +183,8 @@ pub fn before(text: &str, start: usize) -> Cues {
 fn read_back(text: &str, floor: usize, mut end: usize) -> Cues {
     let mut all = Cues::NONE;
     let mut only_neutral = true;
+    // A long name such as `FAX_JOB_STATUS_LIMIT` is about its last words.
+    let phone_reach = if part(text, floor..end).contains('_') { 3 } else { 5 };
     for distance in 0..7 {
         let Some(word) = Word::before(text, floor, end) else { break };
         let mut cues = word.cues();
@@ -200,7 +202,7 @@ fn read_back(text: &str, floor: usize, mut end: usize) -> Cues {
             cues |= Cues::ID_CARD;
         }
         only_neutral &= cues == Cues::NEUTRAL;
-        all |= if distance < 5 { cues } else { cues.without(Cues::PHONE | Cues::CALL) };
+        all |= if distance < phone_reach { cues } else { cues.without(Cues::PHONE | Cues::CALL) };
         end = word.start;
     }
     if only_neutral { all } else { all.without(Cues::NEUTRAL) }
@@ -217,7 +219,10 @@ pub fn after(text: &str, mut end: usize, words: usize) -> Cues {
     for _ in 0..words {
         let start = run_end(text, end, |byte| is_blank(byte) || matches!(byte, b'-' | b'('));
         end = run_end(text, start, is_letter);
-        if end == start || matches!(at(text, end), b':' | b'=' | b'_') || at(text, end + 1).is_ascii_digit() {
+        if end == start
+            || matches!(at(text, end), b':' | b'=' | b'_')
+            || at(text, end) != b'\n' && at(text, end + 1).is_ascii_digit()
+        {
             break;
         }
         all |= Word::new(part(text, start..end).as_bytes()).cues();

@@ -38,16 +38,22 @@ const NOT_DOMAINS: &[&str] = &[
     "localdomain",
 ];
 /// Words with which a work names those who made it. They published the address themselves.
-const CREDITS: &[&str] = &["author", "maintainer", "committer", "contribut", "-by:", " by ", "credits", "thanks"];
+const CREDITS: &[&str] =
+    &["author", "maintainer", "committer", "contribut", "-by:", "written by", "maintained by", "credits"];
+/// The same, where the word is enough however the address is written.
+const NOTICES: &[&str] = &["copyright", "©", "__author", "@author"];
 
-pub fn find(text: &str, sign: usize) -> Option<Found> {
+pub fn find(text: &str, sign: usize, in_source: bool) -> Option<Found> {
     if let Some(user) = url_user(text, sign) {
         let start = user.start + part(text, user).find(':')? + 1;
         let found = Found::new(start..sign, Kind::Password("url-password"));
         return (!password::is_stand_in(part(text, start..sign))).then_some(found);
     }
     let span = local_start(text, sign)?..domain_end(text, sign + 1)?;
-    (!is_machine_address(text, &span, sign) && !is_credit(text, &span)).then(|| Found::new(span, Kind::Plain("email")))
+    // In a source file, an address is data only where it is a whole value. Elsewhere it credits or illustrates.
+    let whole = matches!(back(text, span.start, 1), 0 | b'"' | b'\'' | b'`' | b'=');
+    ((whole || !in_source) && !is_machine_address(text, &span, sign) && !is_credit(text, &span))
+        .then(|| Found::new(span, Kind::Plain("email")))
 }
 
 /// The part of a URL between `://` and `sign`. A password may hold an `@` of its own.
@@ -103,21 +109,31 @@ fn is_version(name: &str) -> bool {
 fn is_machine_address(text: &str, span: &Range<usize>, sign: usize) -> bool {
     matches!(part(text, span.start..sign), "git" | "noreply" | "no-reply")
         || matches!(part(text, sign + 1..span.end), "openssh.com" | "libssh.org")
+        || sign - span.start > 64
         || matches!(at(text, span.end), b'(' | b'_')
-        || at(text, span.end) == b':' && matches!(at(text, span.end + 1), b'/' | b'~')
+        || at(text, span.end) == b':'
+            && matches!(at(text, span.end + 1), b'/' | b'~' | b'.')
+            && at(text, span.end + 2) != b'.'
         || part(text, 0..span.start).ends_with("ssh ")
 }
 
-/// A copyright notice, or `Name <address>` in a comment or after a word such as "author".
+/// An address in a copyright notice, in a comment in code, or after a word such as "author".
 fn is_credit(text: &str, span: &Range<usize>) -> bool {
-    let line = part(text, run_start(text, span.start, 120, |byte| byte != b'\n')..span.start);
+    let start = run_start(text, span.start, 120, |byte| byte != b'\n');
+    let line = part(text, start..span.start);
     let bracketed = line.ends_with(['<', '(']);
-    let comment = ["//", "# ", "* ", "/*", "-- ", ";;"].iter().any(|mark| line.trim_start().starts_with(mark));
-    // In Markdown those marks also begin headings and lists, so they count only beside another sign.
-    let only_code = ["//", "/*", " * ", "#  "].iter().any(|mark| line.starts_with(mark));
+    // In Markdown, `#` and `*` begin headings and lists, so they count only beside another sign.
+    let hashed =
+        |line: &str| line.trim_start().strip_prefix('#').is_some_and(|tail| tail.is_empty() || tail.starts_with(' '));
+    let above =
+        || part(text, run_start(text, start.saturating_sub(1), 120, |byte| byte != b'\n')..start.saturating_sub(1));
+    let comment = ["// ", "///", "//!", "/*"].iter().any(|mark| line.trim_start().starts_with(mark))
+        || hashed(line) && (bracketed || hashed(above()))
+        || bracketed && line.starts_with(" * ");
     let line = line.to_ascii_lowercase();
-    let says = |word: &&str| line.contains(word);
-    ["copyright", "©", "__author", "@author"].iter().any(says)
-        || bracketed && only_code
-        || (bracketed || comment) && CREDITS.iter().any(|word| says(word) && (comment || *word != " by "))
+    let says = |words: &[&str]| words.iter().any(|word| line.contains(word));
+    comment
+        || says(NOTICES)
+        || (bracketed || hashed(&line)) && says(CREDITS)
+        || bracketed && above().starts_with("__author")
 }

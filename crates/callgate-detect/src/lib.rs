@@ -19,6 +19,7 @@ mod password;
 mod phone;
 mod rewrite;
 mod search;
+mod source;
 mod table;
 mod token;
 mod walk;

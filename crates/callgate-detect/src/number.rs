@@ -139,13 +139,19 @@ fn with_letters(context: &Context<'_>) -> Option<Found> {
     } else if let Some(end) = iban::end(text, start) {
         return Some(Found::new(start..end, Kind::Plain("iban")));
     }
+    // Three letters are a card's series or a name such as NIP; hexadecimal text has many runs of two.
+    if digits == start + 2 && part(text, start..digits) != "PL" {
+        return None;
+    }
     let mut numeral = Numeral::read(text, digits);
     while numeral.digits().len() >= FEWEST_DIGITS {
         if ends_here(text, numeral.end()) {
             if part(text, start..digits) == "PL" && checksum::nip(numeral.digits()) && !context.is_machine() {
                 return Some(Found::new(start..numeral.end(), Kind::Plain("nip")));
-            } else if numeral.digits().len() == 6 || cues::of_name(part(text, start..digits)).has(Cues::PERSONAL) {
-                return identity(&numeral, context, true);
+            }
+            let named = numeral.digits().len() == 6 || cues::of_name(part(text, start..digits)).has(Cues::PERSONAL);
+            if named && let Some(found) = identity(&numeral, context, true) {
+                return Some(found);
             }
         }
         numeral.shorten();

@@ -56,6 +56,10 @@ impl Credential {
         {
             return None;
         }
+        // A path in code, such as `Error::BadToken`, names a type or a case.
+        if name.rsplit(' ').next().is_some_and(|last| last.contains("::")) {
+            return None;
+        }
         let floor = name.len().saturating_sub(64);
         let word = Word::before(name, floor, name.len())?;
         let before = Word::before(name, floor, word.start).unwrap_or_default();
@@ -100,8 +104,13 @@ impl Credential {
                 let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.+/=~!@#$%^*:|".contains(&byte);
                 let random = (has_digit(key) || start > 0 && key.len() >= 12 && !key.contains('_'))
                     && key.contains(|letter: char| letter.is_ascii_alphabetic());
-                let reference =
-                    key.starts_with("arn:") || key.contains("://") || key.contains("::") || key.starts_with('/');
+                let constant =
+                    key.matches('_').count() > 1 && !key.contains(|letter: char| letter.is_ascii_lowercase());
+                let reference = constant
+                    || key.starts_with("arn:")
+                    || key.contains("://")
+                    || key.contains("::")
+                    || key.starts_with('/');
                 (key.len() >= 10 && random && key.bytes().all(allowed) && !reference && !is_stand_in(key))
                     .then_some((start, Kind::NAMED_SECRET))
             }

@@ -56,6 +56,7 @@ fn is_something_else(numeral: &Numeral, text: &str, international: bool) -> bool
     let date = match layout {
         422 | 4222 | 4224 | 4226 => year(0) && numeral.separators(b' ') < 2,
         224 => year(4),
+        622 if numeral.separators(b'-') == 2 => return true,
         44 => year(0) && year(4),
         _ => false,
     };
@@ -107,7 +108,13 @@ fn is_named(numeral: &Numeral, context: &Context<'_>, span: Range<usize>) -> boo
     let lead = || part(text, run_start(text, span.start, 12, |byte| byte != b'\n')..span.start).to_ascii_lowercase();
     let leads = [" at ", " on ", " to ", " me ", "call ", "dial ", "registered ", "desk: ", "office: ", "cell: "];
     let ends_line = || !at(text, run_end(text, span.end + 1, |byte| byte.is_ascii_alphabetic())).eq(&b' ');
+    // In "call 123456789 failed", the call is a thing and the number is its id.
+    let is_subject = || {
+        let verb = part(text, span.end..run_end(text, span.end + 1, |byte| byte.is_ascii_lowercase()));
+        verb.ends_with("ed") || matches!(verb, " was" | " is" | " took" | " has")
+    };
     (9..=11).contains(&digits.len())
+        && !is_subject()
         && (after.has(Cues::PHONE | Cues::CALL) && ends_line()
             || cues.has(Cues::CALL) && Some(lead()).is_some_and(|lead| leads.iter().any(|end| lead.ends_with(end))))
 }

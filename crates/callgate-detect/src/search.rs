@@ -7,7 +7,7 @@ use memchr::memrchr2;
 
 use crate::anchors::{self, Anchor, Anchors, LONG_WORD};
 use crate::bytes::{at, back, line_end, line_start, part, rest, run_end, run_start, starts_word};
-use crate::cues::Cues;
+use crate::cues::{self, Cues};
 use crate::escapes::{self, Offsets};
 use crate::found::{self, Found, Kind};
 use crate::label::Label;
@@ -15,7 +15,7 @@ use crate::number::FEWEST_DIGITS;
 use crate::numeral::Numeral;
 use crate::table::{LONGEST_HEADING, NO_DELIMITER};
 use crate::walk::{Scalar, Walk};
-use crate::{Detector, email, number, token};
+use crate::{Detector, email, number, source, token};
 
 /// Each level of strings within strings reads its text again, so a bound on them keeps the search linear.
 const MAX_LEVELS: u8 = 32;
@@ -25,12 +25,15 @@ pub struct Search<'a> {
     /// In no order, and possibly overlapping.
     pub found: Vec<Found>,
     level: u8,
+    /// The text is a source file, or a string in one.
+    in_source: bool,
 }
 
 /// How far each kind of look around an anchor has read in one text, so that none reads the same bytes twice.
 #[derive(Default)]
 struct Progress {
     tokens: usize,
+    numbers: usize,
     headings: usize,
     literals: usize,
     /// The end of the last structure. The plain text since then has yet to meet the operator's patterns.
@@ -39,7 +42,11 @@ struct Progress {
 
 impl<'a> Search<'a> {
     pub fn new(detector: &'a Detector) -> Self {
-        Self { detector, found: Vec::new(), level: 0 }
+        Self { detector, found: Vec::new(), level: 0, in_source: false }
+    }
+
+    fn inner(&self) -> Self {
+        Self { found: Vec::new(), level: self.level + 1, ..*self }
     }
 
     pub fn report(&mut self, base: usize, found: Found) {
@@ -57,6 +64,8 @@ impl<'a> Search<'a> {
         if let Some((start, kind)) = label.credential.filter(|_| !is_structure()).and_then(|name| name.judge(text)) {
             self.report(base, Found::new(start..text.len(), kind));
         }
+        let outer = self.in_source;
+        self.in_source = outer || source::is_source(text);
         let mut progress = Progress::default();
         let mut from = 0;
         if let Some(delimiter) = self.first_line_delimiter(text) {
@@ -74,6 +83,7 @@ impl<'a> Search<'a> {
             }
         }
         self.patterns(text, base, progress.plain..text.len());
+        self.in_source = outer;
     }
 
     pub fn cell(&mut self, text: &str, base: usize, label: Label) {
@@ -86,43 +96,41 @@ impl<'a> Search<'a> {
 
     /// Deals with the anchor at `index`, and returns where to go on if anything can be skipped.
     fn sign(&mut self, text: &str, base: usize, index: usize, label: Label, progress: &mut Progress) -> Option<usize> {
-        let found = match at(text, index) {
-            b'@' => return email::find(text, index).and_then(|found| self.report_only(base, found)),
+        match at(text, index) {
+            // The search goes on inside an address, whose ends may be parts of other hits.
+            b'@' => self.report(base, email::find(text, index, self.in_source)?),
             b':' | b'=' => return self.assignment(text, base, index),
             b'{' | b'[' if opens_structure(text, index) => {
-                let cues = match crate::cues::before(text, index) {
-                    near if near.has(Cues::PERSONAL | Cues::MACHINE) && !matches!(back(text, index, 1), b'\n') => near,
-                    _ => label.cues,
-                };
+                let near =
+                    if matches!(back(text, index, 1), 0 | b'\n') { Cues::NONE } else { cues::before(text, index) };
+                let cues = if near.has(Cues::PERSONAL | Cues::MACHINE) { near } else { label.cues };
                 let end = self.structure(text, base, index, Label { cues, ..Label::default() })?;
                 return Some(self.pass(text, base, index..end, progress));
             }
-            b'{' | b'[' => return None,
             b'\\' => return self.literal(text, base, index, label, progress),
             b'|' if text.starts_with("-[ RECORD") => return self.assignment(text, base, index),
             delimiter @ (b',' | b';' | b'\t' | b'|') if index >= progress.headings => {
                 progress.headings = line_end(text, index);
                 return self.rows(text, base, line_start(text, index), delimiter, progress);
             }
-            b',' | b';' | b'\t' | b'|' => return None,
             b'-' if back(text, index, 1) == b'\n' && at(text, index + 5) != b'B' => {
-                let heading = line_start(text, index - 1);
-                (heading >= progress.plain).then_some(())?;
-                return self.rows(text, base, heading, NO_DELIMITER, progress);
+                return self.rows(text, base, line_start(text, index - 1), NO_DELIMITER, progress);
             }
-            b'-' => token::private_key(text, index)?,
-            _ => match number::find(text, index, label.cues) {
-                Ok(found) => found,
-                Err(next) => return Some(next).filter(|next| *next > index && !has_long_word(text, index, *next)),
+            b'-' => {
+                let key = token::private_key(text, index)?;
+                let end = key.span.end;
+                self.report(base, key);
+                return Some(end);
+            }
+            b'0'..=b'9' | 0x80.. if index >= progress.numbers => match number::find(text, index, label.cues) {
+                Ok(found) => {
+                    progress.numbers = found.span.end;
+                    self.report(base, found);
+                }
+                Err(next) => progress.numbers = next,
             },
-        };
-        let end = found.span.end;
-        self.report(base, found);
-        Some(end)
-    }
-
-    fn report_only(&mut self, base: usize, found: Found) -> Option<usize> {
-        self.report(base, found);
+            _ => {}
+        }
         None
     }
 
@@ -161,15 +169,16 @@ impl<'a> Search<'a> {
     pub fn structure(&mut self, text: &str, base: usize, start: usize, label: Label) -> Option<usize> {
         (self.level < MAX_LEVELS).then_some(())?;
         let mut walk = Walk::embedded(text, start, label, &self.detector.fields);
-        let mut inner = Search { level: self.level + 1, ..Search::new(self.detector) };
-        let mut resume = None;
+        let mut inner = self.inner();
+        let mut held = false;
         while let Some(scalar) = walk.next() {
             self.absorb(&mut inner, &scalar, base);
-            // If the structure breaks off after a key, plain text takes over at the colon and still sees the key.
-            resume = Some(walk.position - usize::from(back(text, walk.position, 1) == b':'));
+            held = true;
         }
+        // If the structure breaks off after a key, plain text takes over at the colon and still sees the key.
+        let end = walk.position - usize::from(back(text, walk.position, 1) == b':');
         // Brackets alone are passed over too, or a long run of them would be walked once for each.
-        resume.or((walk.position > start + 8).then_some(walk.position))
+        (held || walk.finished || end > start + 8).then_some(end)
     }
 
     fn absorb(&mut self, inner: &mut Search<'_>, scalar: &Scalar<'_>, base: usize) {
@@ -205,10 +214,10 @@ impl<'a> Search<'a> {
                 run_start(text, index, index - floor, in_word)..run_end(text, index, in_word)
             }
         };
-        let cues = label.cues | crate::cues::before(text, span.start);
+        let cues = label.cues | cues::before(text, span.start);
         let label = Label { cues, ..Label::default() };
         let scalar = Scalar { raw: part(text, span.clone()), start: span.start, is_number: false, label };
-        self.absorb(&mut Search { level: self.level + 1, ..Search::new(self.detector) }, &scalar, base);
+        self.absorb(&mut self.inner(), &scalar, base);
         progress.literals = span.end + 1;
         Some(self.pass(text, base, span, progress))
     }
@@ -285,11 +294,6 @@ impl<'a> Search<'a> {
         names().all(|name| name.len() <= LONGEST_HEADING)
             && names().any(|name| Label::of(name, &self.detector.fields).is_telling())
     }
-}
-
-/// Whether skipping from `start` to `end` could pass the anchor of a token that has digits near its beginning.
-fn has_long_word(text: &str, start: usize, end: usize) -> bool {
-    back(text, start, 1) > b',' || at(text, end) > b','
 }
 
 /// Whether the bracket at `index` is followed by what only data would be. `[1]` within a sentence is not.

@@ -48,6 +48,7 @@ struct Frame<'a> {
     key: Option<&'a str>,
     /// The label of the current member's value.
     member: Label,
+    has_columns: bool,
 }
 
 pub struct Walk<'a> {
@@ -55,7 +56,9 @@ pub struct Walk<'a> {
     fields: &'a Fields,
     pub position: usize,
     is_document: bool,
-    finished: bool,
+    pub finished: bool,
+    /// How far the text has been searched for columns that follow their rows.
+    scouted: usize,
     frame: Frame<'a>,
     outer: Vec<Frame<'a>>,
     columns: Vec<Label>,
@@ -73,7 +76,19 @@ impl<'a> Walk<'a> {
     pub fn embedded(text: &'a str, position: usize, label: Label, fields: &'a Fields) -> Self {
         let frame = Frame { member: label, ..Frame::default() };
         let (outer, columns, recent) = Default::default();
-        Self { text, fields, position, is_document: false, finished: false, frame, outer, columns, named: None, recent }
+        Self {
+            text,
+            fields,
+            position,
+            is_document: false,
+            finished: false,
+            scouted: 0,
+            frame,
+            outer,
+            columns,
+            named: None,
+            recent,
+        }
     }
 
     /// Whether the text was one value and nothing more.
@@ -136,16 +151,34 @@ impl<'a> Walk<'a> {
             (Role::Rows, _, false) => Role::Row,
             (_, Some("columns" | "column_names" | "columnNames" | "cols" | "fields" | "headers"), false) => {
                 self.columns.clear();
+                self.frame.has_columns = true;
                 Role::Columns
             }
             (_, Some("rows" | "data" | "values" | "records" | "results"), false) => Role::Rows,
             _ => Role::None,
         };
+        if role == Role::Rows && !self.frame.has_columns && at(self.text, self.skip_space(start + 1)) == b'[' {
+            self.scout(start);
+        }
         let label = self.label();
         let frame = Frame { is_object, label, role, member: label, ..Frame::default() };
         self.outer.push(std::mem::replace(&mut self.frame, frame));
         self.position = start + 1;
         Some(())
+    }
+
+    /// Looks in the rest of the current object for the columns of the rows that open at `start`.
+    fn scout(&mut self, start: usize) {
+        if start < self.scouted {
+            return;
+        }
+        let ahead = Self::embedded(self.text, start, Label::default(), self.fields);
+        let mut ahead = Self { scouted: usize::MAX, frame: self.frame, outer: vec![Frame::default()], ..ahead };
+        while ahead.next().is_some() {}
+        self.scouted = ahead.position;
+        if !ahead.columns.is_empty() {
+            self.columns = ahead.columns;
+        }
     }
 
     fn string(&mut self, open: usize) -> Option<Scalar<'a>> {
