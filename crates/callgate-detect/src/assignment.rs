@@ -31,6 +31,10 @@ impl Search<'_> {
                 let key = part(text, run_start(text, key_end, 64, |byte| is_word(byte) || byte == b'/')..key_end);
                 let value = literal(text, start).or_else(|| bare_credential(text, key, sign, start))?;
                 let written = part(text, value.clone());
+                // In code, `PASSWORD = "reset_password"` names something.
+                if self.in_source && password::mentions_password(written) && !password::has_digit(written) {
+                    return None;
+                }
                 // In an environment file, a key need not look random.
                 let plain = || {
                     let word =
@@ -173,13 +177,13 @@ fn bare_credential(text: &str, key: &str, sign: usize, start: usize) -> Option<R
             && at(text, end) == b','
             && value.starts_with(|letter: char| letter.is_ascii_uppercase())
             && at(text, end + 1) == b'\n';
-        value.len() >= 5 && !member && !typed && (tight || at(text, sign) == b':' || last_on_line)
+        value.len() >= 5 && !member && !typed && (tight || at(text, sign) != b'=' || last_on_line)
     } else {
         // A plain word counts only where code would have put a comma or a bracket after it.
         let closed = value.len() == whole.len() && at(text, end) != b',';
         let word = value.len() >= 6 && !value.contains(['.', '_']) && !password::mentions_password(value);
         let lower = value.starts_with(|letter: char| letter.is_ascii_lowercase());
-        word && closed && (tight || lower && last_on_line && at(text, sign) == b':')
+        word && closed && (tight || lower && last_on_line && at(text, sign) != b'=')
     };
     data.then_some(span)
 }

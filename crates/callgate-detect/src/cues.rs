@@ -25,6 +25,9 @@ impl Cues {
     /// A word such as "number", which leaves the meaning to the words around it.
     pub const NEUTRAL: Self = Self(1 << 11);
 
+    /// A word such as "author".
+    pub const CREDIT: Self = Self(1 << 12);
+
     /// The classes whose own names may be followed by "id", as in `tax_id`. A `phone_id` is a row's key instead.
     const NATIONAL: Self = Self(0b11_1111);
     pub const PERSONAL: Self = Self(0b1_1111_1111);
@@ -118,6 +121,7 @@ impl Word {
             | b"inode" | b"txn" | b"zamowienie" => Cues::MACHINE,
             b"number" | b"numbers" | b"numer" | b"num" | b"no" | b"nr" | b"value" | b"values" | b"home" | b"work"
             | b"primary" => Cues::NEUTRAL,
+            b"author" | b"authors" | b"maintainer" | b"maintainers" | b"contributors" | b"committer" => Cues::CREDIT,
             letters if letters.is_ascii() => Cues::NONE,
             letters => beyond_ascii(letters),
         }
@@ -192,7 +196,7 @@ fn read_back(text: &str, floor: usize, mut end: usize) -> Cues {
         if cues == Cues::MACHINE {
             if word.letters() == b"id" && previous().cues().has(Cues::NATIONAL) {
                 cues = Cues::NONE;
-            } else if only_neutral {
+            } else if only_neutral && !has_own_number(part(text, word.start..end)) {
                 return Cues::MACHINE;
             } else {
                 // What is said before "order" is about another number, unless a checksum shows otherwise.
@@ -206,6 +210,12 @@ fn read_back(text: &str, floor: usize, mut end: usize) -> Cues {
         end = word.start;
     }
     if only_neutral { all } else { all.without(Cues::NEUTRAL) }
+}
+
+/// Whether a word is followed by a short number that it is about, as in "ticket 12: ". A long one begins a list.
+fn has_own_number(phrase: &str) -> bool {
+    let (_, tail) = phrase.split_once(' ').unwrap_or_default();
+    (1..9).contains(&tail.bytes().filter(u8::is_ascii_digit).count())
 }
 
 fn read_national(text: &str, floor: usize, end: usize) -> Cues {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::bytes::{at, back, follows_escape, part, rest, run_start};
+use crate::cues::Cues;
 use crate::found::{Found, Kind};
 use crate::password;
 
@@ -38,21 +39,22 @@ const NOT_DOMAINS: &[&str] = &[
     "localdomain",
 ];
 /// Words with which a work names those who made it. They published the address themselves.
-const CREDITS: &[&str] =
-    &["author", "maintainer", "committer", "contribut", "-by:", "written by", "maintained by", "credits"];
+const CREDITS: &[&str] = &["author", "maintainer", "committer", "contribut", "written by", "maintained by", "credits"];
 /// The same, where the word is enough however the address is written.
 const NOTICES: &[&str] = &["copyright", "©", "__author", "@author"];
 
-pub fn find(text: &str, sign: usize, in_source: bool) -> Option<Found> {
+pub fn find(text: &str, sign: usize, field: Cues, in_source: bool) -> Option<Found> {
     if let Some(user) = url_user(text, sign) {
         let start = user.start + part(text, user).find(':')? + 1;
         let found = Found::new(start..sign, Kind::Password("url-password"));
-        return (!password::is_stand_in(part(text, start..sign))).then_some(found);
+        // Code explains URLs with `user:password@`. Anywhere else, that may well be the password.
+        let is_stand_in = if in_source { password::is_stand_in } else { password::is_template };
+        return (!is_stand_in(part(text, start..sign))).then_some(found);
     }
     let span = local_start(text, sign)?..domain_end(text, sign + 1)?;
     // In a source file, an address is data only where it is a whole value. Elsewhere it credits or illustrates.
     let whole = matches!(back(text, span.start, 1), 0 | b'"' | b'\'' | b'`' | b'=');
-    ((whole || !in_source) && !is_machine_address(text, &span, sign) && !is_credit(text, &span))
+    ((whole || !in_source) && !is_machine_address(text, &span, sign) && !is_credit(text, &span, field))
         .then(|| Found::new(span, Kind::Plain("email")))
 }
 
@@ -118,7 +120,7 @@ fn is_machine_address(text: &str, span: &Range<usize>, sign: usize) -> bool {
 }
 
 /// An address in a copyright notice, in a comment in code, or after a word such as "author".
-fn is_credit(text: &str, span: &Range<usize>) -> bool {
+fn is_credit(text: &str, span: &Range<usize>, field: Cues) -> bool {
     let start = run_start(text, span.start, 120, |byte| byte != b'\n');
     let line = part(text, start..span.start);
     let bracketed = line.ends_with(['<', '(']);
@@ -131,9 +133,8 @@ fn is_credit(text: &str, span: &Range<usize>) -> bool {
         || hashed(line) && (bracketed || hashed(above()))
         || bracketed && line.starts_with(" * ");
     let line = line.to_ascii_lowercase();
-    let says = |words: &[&str]| words.iter().any(|word| line.contains(word));
-    comment
-        || says(NOTICES)
-        || (bracketed || hashed(&line)) && says(CREDITS)
-        || bracketed && above().starts_with("__author")
+    let opening = line.trim_start_matches(|mark: char| !mark.is_alphabetic());
+    let credited =
+        CREDITS.iter().any(|word| opening.starts_with(word)) || line.contains("-by:") || field.has(Cues::CREDIT);
+    comment || NOTICES.iter().any(|word| line.contains(word)) || credited && (bracketed || hashed(&line))
 }

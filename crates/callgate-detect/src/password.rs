@@ -93,9 +93,8 @@ impl Credential {
             Self::Password => {
                 let sentence =
                     value.split(' ').count() > 1 && (value.ends_with([':', '.', ' ', '?']) || mentions_password(value));
-                let name = !has_digit(value) && mentions_password(value) && value.contains(['_', '-', '.']);
                 let path = value.starts_with('/') && value.matches('/').count() > 1;
-                (value.len() >= 3 && !is_stand_in(value) && !sentence && !name && !path && !value.contains('\n'))
+                (value.len() >= 3 && !is_stand_in(value) && !sentence && !path && !value.contains('\n'))
                     .then_some((0, Kind::Password("named-password")))
             }
             Self::Key => {
@@ -134,8 +133,12 @@ pub fn mentions_password(value: &str) -> bool {
         .any(|word| value.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word)))
 }
 
-/// Variables, templates, blanked-out values and instructions to the reader.
 pub fn is_stand_in(value: &str) -> bool {
+    is_template(value) || STAND_INS.iter().any(|word| word.eq_ignore_ascii_case(value))
+}
+
+/// Variables, blanked-out values and instructions to the reader.
+pub fn is_template(value: &str) -> bool {
     let begins = |start: &str| value.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
     let wrapped = |open, close| value.starts_with(open) && value.ends_with(close);
     let variable = value.strip_prefix('$').is_some_and(|name| {
@@ -148,6 +151,5 @@ pub fn is_stand_in(value: &str) -> bool {
             .into_iter()
             .any(|(open, close)| wrapped(open, close))
         || ["${", "$(", "{{", "#{", "%(", "your_", "your-", "env:"].into_iter().any(begins)
-        || value == "%s"
-        || STAND_INS.iter().any(|word| word.eq_ignore_ascii_case(value))
+        || matches!(value, "%s" | "changeme")
 }

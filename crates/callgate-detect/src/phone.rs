@@ -27,7 +27,7 @@ pub fn find(numeral: &Numeral, context: &Context<'_>, bounded: bool) -> Option<F
     {
         return None;
     }
-    let found = international && has_country_code(numeral, text) && !context.is_machine()
+    let found = international && has_country_code(numeral, text) && (numeral.is_grouped() || !context.is_machine())
         || has_known_layout(numeral) && stands_alone(numeral, text) && !context.is_machine()
         || is_named(numeral, context, start..end);
     found.then(|| Found::new(start..end, Kind::Plain("phone")))

@@ -26,7 +26,7 @@ pub struct Search<'a> {
     pub found: Vec<Found>,
     level: u8,
     /// The text is a source file, or a string in one.
-    in_source: bool,
+    pub in_source: bool,
 }
 
 /// How far each kind of look around an anchor has read in one text, so that none reads the same bytes twice.
@@ -98,12 +98,12 @@ impl<'a> Search<'a> {
     fn sign(&mut self, text: &str, base: usize, index: usize, label: Label, progress: &mut Progress) -> Option<usize> {
         match at(text, index) {
             // The search goes on inside an address, whose ends may be parts of other hits.
-            b'@' => self.report(base, email::find(text, index, self.in_source)?),
+            b'@' => self.report(base, email::find(text, index, label.cues, self.in_source)?),
             b':' | b'=' => return self.assignment(text, base, index),
             b'{' | b'[' if opens_structure(text, index) => {
                 let near =
                     if matches!(back(text, index, 1), 0 | b'\n') { Cues::NONE } else { cues::before(text, index) };
-                let cues = if near.has(Cues::PERSONAL | Cues::MACHINE) { near } else { label.cues };
+                let cues = if near.has(Cues::PERSONAL | Cues::MACHINE | Cues::CREDIT) { near } else { label.cues };
                 let end = self.structure(text, base, index, Label { cues, ..Label::default() })?;
                 return Some(self.pass(text, base, index..end, progress));
             }

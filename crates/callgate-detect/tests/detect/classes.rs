@@ -28,6 +28,7 @@ fn cards_and_accounts_are_found_however_they_are_grouped() {
         "«card|4111\u{a0}1111\u{a0}1111\u{a0}1111», «card|3782-822463-10005».",
         "«card|۴۱۱۱-۱۱۱۱-۱۱۱۱-۱۱۱۱»",
         "4111 1111 1111 1112",
+        "Ticket 12: «card|4111111111111111»",
         "order 4111111111111111, 0.4111111111111111",
         "«iban|GB82 WEST 1234 5698 7654 32» or «iban|pl61109010140000071219812874»",
         "na «iban|61 1090 1014 0000 0712 1981 2874»",
@@ -44,6 +45,7 @@ fn contact_details_are_found() {
         "call me on «phone|0490 39 07 81»",
         "موبایل «phone|۰۹۱۲۳۴۵۶۷۸۹»",
         "601 234 567",
+        "the author of the ticket <«email|jan@example.com»>",
     ]);
 }
 
@@ -55,6 +57,7 @@ fn what_machines_write_stays() {
         "pkg@1.2.3 git@example.com:a/b.git icon@2x.png ssh root@db.example.com",
         "Author: Jan Kowalski <jan@example.com>",
         "call 601234567 failed",
+        "authors = [\"Jan <jan@example.com>\"]",
         "# Copyright 2020 jan@example.com",
         "password = get_password()\ntoken: String,\npassword: str\nconnect(password=password)",
         "password = \"changeme\"\nDB_PASSWORD=${DB_PASSWORD}\npostgres://u:${PW}@db.example.com/x",
@@ -79,6 +82,9 @@ fn passwords_are_found_in_urls_and_assignments() {
         "postgres://u:«password|p@ss1»@db.example.com/db",
         "DB_PASSWORD=«password|swordfish»\nPORT=1",
         "password: «password|hunter2»",
+        "DB_PASSWORD=«password|my_password»",
+        "mysql://root:«password|password»@db/x",
+        "-[ RECORD 1 ]--\npassword | «password|swordfish»",
         "JWT_SECRET=«secret|correcthorse»",
         "password = \"«password|correct horse»\"",
         "Server=x;Password=«password|Tr0ub4dor»;Database=y",
