@@ -100,6 +100,9 @@ pub struct Facts {
     /// The caller has as many calls under way in this process as it may.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub crowded: bool,
+    /// The caller will run the tool itself.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub delegated: bool,
     /// This is a later round of a request that has been charged already.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub continued: bool,

@@ -26,7 +26,7 @@ pub use bundle::{Agent, Bundle, Method, Tool, View};
 pub use call::{Call, Caller, Claims, Facts, Moment, ResolvedPath, ToolRef};
 pub use callgate_detect::Detector;
 pub use data::placeholders::{Kept, Masked, placeholders_in};
-pub use data::screen::{ResultFindings, Screened, Screening, screen};
+pub use data::screen::{ResultFindings, Screened, Screening, screen, unreadable};
 pub use data::{DataFindings, settle};
 pub use decision::{Decision, Gate, Reason, Refusal, Trace, Verdict};
 pub use lock::{Lock, Server, changed_parts};
@@ -61,10 +61,16 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// The path that the call names, if it names exactly one.
-    pub fn only_file(&self) -> Option<&str> {
-        let mut paths = self.targets.iter().filter(|target| target.kind == manifest::TargetKind::Path);
-        paths.next().filter(|first| paths.all(|other| other.value == first.value)).map(|target| target.value.as_str())
+    /// The columns of the call's SQL that are named like identity numbers. Any of a sensitive table's could be a PESEL.
+    pub fn identity_columns(&self) -> Vec<String> {
+        let telling = |column: &&String| {
+            text::words_of(column)
+                .iter()
+                .any(|word| matches!(word.as_str(), "pesel" | "nip" | "regon" | "ssn" | "national" | "melli"))
+        };
+        let unnamed =
+            (self.data.sensitive && self.sql.iter().any(|analysis| analysis.wildcard)).then(|| "pesel".to_owned());
+        self.sql.iter().flat_map(|analysis| &analysis.columns).filter(telling).take(8).cloned().chain(unnamed).collect()
     }
 }
 
@@ -112,6 +118,6 @@ pub fn decide(
         .then(Gate::Data, |decision| data::judge(grant.tool, facts, &findings.data, &mut charged, now, decision))
         .then(Gate::Approval, |decision| approval::judge(grant.tool, call, &state, decision));
     let Some(refusal) = &mut decision.refusal else { return (decision, charged) };
-    data::placeholders::keep_values_out(refusal, facts);
+    data::placeholders::keep_values_out(refusal, grant.tool, call, facts);
     (decision, state)
 }

@@ -26,6 +26,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 pub use self::auth::{Identity, Rejected};
 pub(crate) use self::lanes::Seat;
 pub(crate) use self::live::Live;
+pub(crate) use self::release::mask_event;
 pub use self::reload::activate;
 pub use self::reply::{Judged, Ran};
 pub(crate) use self::rounds::InputRequired;
@@ -98,7 +99,12 @@ impl Gate {
         let (mut live, store) = (self.live(), Arc::clone(&self.hub.store));
         let place = self.crowd.enter(&identity.caller, &live.bundle);
         let (bundle, token) = (Arc::clone(&live.bundle), identity.token_id());
-        let facts = Facts { crowded: place.is_none() && !via.joining, continued: via.continued, ..Facts::default() };
+        let facts = Facts {
+            crowded: place.is_none() && !via.joining,
+            continued: via.continued,
+            delegated: via.door == Door::Decisions,
+            ..Facts::default()
+        };
         let mut submission = Box::new(Submission {
             bundle,
             epoch: live.epoch,

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use callgate_ledger::record::Status;
-use callgate_ledger::{Receipt, Settlement, Store, Submission};
+use callgate_ledger::{Permit, Receipt, Settlement, Store, Submission};
 use callgate_mcp::wire::{Kind, Object, Reply};
-use callgate_policy::{Bundle, Caller, Masked, Reason, Refusal, Screened, Screening, screen};
+use callgate_mcp::{Ask, Event, Failure, Origin, Upstream};
+use callgate_policy::{Bundle, Caller, Masked, Refusal, Screened, Screening, screen, unreadable};
 
 use super::{Gate, Ran};
 
@@ -17,17 +18,22 @@ pub(super) struct Plan {
     sensitive: bool,
     /// The one file that the call names, into which its masked values may go back.
     file: Option<String>,
+    files: Vec<String>,
+    columns: Vec<String>,
     restored: Vec<Masked>,
 }
 
 impl Plan {
     pub fn of(Submission { bundle, call, facts, findings, .. }: &Submission) -> Self {
+        let tool = bundle.granted_tool(call);
         Self {
-            tool: bundle.granted_tool(call).map(|tool| Arc::clone(&tool.id)).unwrap_or_default(),
+            files: tool.into_iter().flat_map(|tool| tool.files(findings)).collect(),
+            columns: findings.identity_columns(),
+            tool: tool.map(|tool| Arc::clone(&tool.id)).unwrap_or_default(),
             bundle: Arc::clone(bundle),
             caller: Arc::clone(&call.caller),
             sensitive: findings.data.sensitive,
-            file: findings.only_file().map(str::to_owned),
+            file: tool.and_then(|tool| tool.origin(findings)),
             restored: facts.placeholders.values().map(|kept| kept.masked.clone()).collect(),
         }
     }
@@ -35,7 +41,7 @@ impl Plan {
     pub async fn release(mut self, store: &Store, mut receipt: Receipt, reply: Reply, kind: Kind) -> Ran {
         let status = if matches!(kind, Kind::Complete { failed: false, .. }) { Status::Ok } else { Status::Error };
         receipt.answered(status, reply.bytes());
-        let Screened { changed, findings, issued } = match self.screen(store, &reply, status) {
+        let Screened { changed, findings, issued } = match self.screen(store, &reply) {
             Ok(screened) => screened,
             Err(refusal) => {
                 receipt.withhold(refusal.reason);
@@ -61,37 +67,79 @@ impl Plan {
         Ran { cut, ..Ran::new(status, Ok((reply, kind))) }
     }
 
-    fn screen(&mut self, store: &Store, reply: &Reply, status: Status) -> Result<Screened, Refusal> {
-        let unreadable = |fault: &dyn std::fmt::Display| {
-            Refusal::new(Reason::DlpUnreadable, format!("it cannot be inspected: {fault}"))
-        };
+    fn screen(&mut self, store: &Store, reply: &Reply) -> Result<Screened, Refusal> {
         let mut known = std::mem::take(&mut self.restored);
-        if let Some(file) = &self.file {
-            known.extend(store.masked_in(&self.caller, file).map_err(|error| unreadable(&error))?);
+        for file in &self.files {
+            known.extend(store.masked_in(&self.caller, file).map_err(unreadable)?);
         }
         let tag = |class: &str, value: &str| store.placeholder_tag(&self.caller, class, value);
-        let how = Screening { tool: self.bundle.tool(&self.tool), sensitive: self.sensitive, known: &known, tag: &tag };
-        let mut screened =
-            screen(&self.bundle, &how, str::from_utf8(reply.bytes()).map_err(|error| unreadable(&error))?)?;
-        // An error has no rows, though its text can hold data.
-        screened.findings.rows *= u64::from(status == Status::Ok);
-        Ok(screened)
+        let how = Screening {
+            tool: self.bundle.tool(&self.tool),
+            sensitive: self.sensitive,
+            known: &known,
+            columns: &self.columns,
+            tag: &tag,
+        };
+        screen(&self.bundle, &how, str::from_utf8(reply.bytes()).map_err(unreadable)?)
     }
+
+    /// A server may quote what it was sent in its progress, so the values that were restored are masked there too.
+    pub async fn dispatch(
+        &self,
+        store: &Store,
+        upstream: &Upstream,
+        permit: Permit,
+        origin: Origin<'_>,
+    ) -> (Result<Reply, Failure>, Receipt) {
+        let Some(client) = origin.listener.filter(|_| !self.restored.is_empty()) else {
+            return upstream.dispatch(permit, origin).await;
+        };
+        let (listener, mut events) = tokio::sync::mpsc::channel(client.max_capacity());
+        let dispatch = async move { upstream.dispatch(permit, Origin { listener: Some(&listener), ..origin }).await };
+        let forward = async {
+            while let Some(event) = events.recv().await {
+                let masked = mask_event(event, |method, params| {
+                    screen_message(&self.bundle, store, &self.caller, &self.restored, method, params)
+                });
+                drop(masked.map(|event| client.try_send(event)));
+            }
+        };
+        Box::pin(async { tokio::join!(dispatch, forward).0 }).await
+    }
+}
+
+/// A message that cannot be inspected is dropped.
+pub(crate) fn mask_event(event: Event, mask: impl Fn(&str, Object) -> Option<Object>) -> Option<Event> {
+    Some(match event {
+        Event::Notification { method, params } => Event::Notification { params: mask(&method, params)?, method },
+        Event::Ask(ask) => Event::Ask(Ask { params: mask(&ask.method, ask.params)?, ..ask }),
+    })
 }
 
 impl Gate {
     /// Masks a notification, or a request that a server makes of the client's model. Its values are not kept, so their
     /// placeholders can be restored only if a result holds them too. Gives nothing if it cannot be inspected.
     pub(crate) fn screen_message(&self, caller: &Caller, method: &str, params: Object) -> Option<Object> {
-        // The others are for the person, or must match what the client knows.
-        if !matches!(method, "notifications/progress" | "notifications/message" | "sampling/createMessage") {
-            return Some(params);
-        }
-        let tag = |class: &str, value: &str| self.hub.store.placeholder_tag(caller, class, value);
-        let how = Screening { tool: None, sensitive: false, known: &[], tag: &tag };
-        match screen(&self.live().bundle, &how, &serde_json::to_string(&params).ok()?).ok()?.changed {
-            Some(masked) => serde_json::from_str(&masked).ok(),
-            None => Some(params),
-        }
+        screen_message(&self.live().bundle, &self.hub.store, caller, &[], method, params)
+    }
+}
+
+fn screen_message(
+    bundle: &Bundle,
+    store: &Store,
+    caller: &Caller,
+    known: &[Masked],
+    method: &str,
+    params: Object,
+) -> Option<Object> {
+    // The others are for the person, or must match what the client knows.
+    if !matches!(method, "notifications/progress" | "notifications/message" | "sampling/createMessage") {
+        return Some(params);
+    }
+    let tag = |class: &str, value: &str| store.placeholder_tag(caller, class, value);
+    let how = Screening { tool: None, sensitive: false, known, columns: &[], tag: &tag };
+    match screen(bundle, &how, &serde_json::to_string(&params).ok()?).ok()?.changed {
+        Some(masked) => serde_json::from_str(&masked).ok(),
+        None => Some(params),
     }
 }

@@ -80,7 +80,7 @@ impl Admitted {
                     Box::pin(clear_backlog(via)).await;
                 }
                 let plan = Plan::of(permit.submission());
-                match upstream.dispatch(permit, via.origin).await {
+                match plan.dispatch(&self.store, upstream, permit, via.origin).await {
                     (Ok(reply), receipt) => match reply.kind() {
                         Kind::InputRequired => input_required(receipt, reply, upstream),
                         Kind::Unknown => withheld(

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use callgate_ledger::record::Door;
 use callgate_mcp::wire::{self, Malformed, Object, Reply, Revision, RpcError, meta, object};
-use callgate_mcp::{Ask, Event, Listener, Listing, Origin};
+use callgate_mcp::{Event, Listener, Listing, Origin};
 use callgate_policy::Method;
 use callgate_policy::text::quoted;
 use serde_json::{Value, json};
@@ -136,13 +136,9 @@ impl Sender {
         }
     }
 
-    /// Masks what a server says besides its result. A message that cannot be inspected is dropped.
+    /// Masks what a server says besides its result.
     fn screen(&self, event: Event) -> Option<Event> {
-        let masked = |method: &str, params| self.gate.screen_message(&self.identity.caller, method, params);
-        Some(match event {
-            Event::Notification { method, params } => Event::Notification { params: masked(&method, params)?, method },
-            Event::Ask(ask) => Event::Ask(Ask { params: masked(&ask.method, ask.params)?, ..ask }),
-        })
+        crate::gate::mask_event(event, |method, params| self.gate.screen_message(&self.identity.caller, method, params))
     }
 
     /// Passes an event on to a client of the handshake era.

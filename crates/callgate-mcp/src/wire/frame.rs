@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::abridge::Abridged;
 use super::{Object, Reply};
 
 pub(crate) enum Frame {
@@ -40,9 +41,18 @@ impl Frame {
         fn present<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<&'de RawValue>, D::Error> {
             <&RawValue>::deserialize(input).map(Some)
         }
-        let members: Members<'_> = serde_json::from_slice(bytes).ok()?;
+        let abridged = (bytes.len() > 4096).then(|| Abridged::of(bytes)).flatten();
+        let (abridged, members) =
+            match abridged.as_ref().map(|abridged| serde_json::from_slice::<Members<'_>>(&abridged.text)) {
+                Some(Ok(members)) if members.method.is_none() => (abridged.as_ref(), members),
+                _ => (None, serde_json::from_slice(bytes).ok()?),
+            };
         let params = members.params.unwrap_or_default();
-        let raw = |value: &RawValue| one_line(bytes.slice_ref(value.get().as_bytes()));
+        let raw = |value: &RawValue| {
+            let part = value.get().as_bytes();
+            let whole = abridged.map_or_else(|| bytes.slice_ref(part), |abridged| bytes.slice(abridged.place_of(part)));
+            if memchr::memchr2(b'\n', b'\r', part).is_some() { one_line(&whole) } else { whole }
+        };
         let reply = match (members.method, members.id, members.error, members.result) {
             (Some(method), None, ..) => return Some(Self::Notification { method, params }),
             (Some(method), Some(id), ..) => {
@@ -56,9 +66,6 @@ impl Frame {
 }
 
 /// In valid JSON a line break can only be white space, and both stdio and SSE would take it for the message's end.
-fn one_line(json: Bytes) -> Bytes {
-    if memchr::memchr2(b'\n', b'\r', &json).is_none() {
-        return json;
-    }
+fn one_line(json: &[u8]) -> Bytes {
     json.iter().copied().filter(|byte| !matches!(byte, b'\n' | b'\r')).collect()
 }

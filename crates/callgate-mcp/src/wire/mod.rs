@@ -1,5 +1,6 @@
 //! JSON-RPC messages, and the framings that carry them.
 
+mod abridge;
 mod frame;
 mod lines;
 mod message;

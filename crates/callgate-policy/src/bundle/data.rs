@@ -23,8 +23,9 @@ pub(crate) struct ToolData {
     pub is_outlet: bool,
     pub speaks_sql: bool,
     pub sql: Option<Settings>,
-    /// Whether the caps hold for every result, and not only for those from sensitive tables.
-    pub always_capped: bool,
+    /// Whether each cap holds for every result, and not only for those from sensitive tables.
+    pub caps_rows: bool,
+    pub caps_bytes: bool,
     pub max_rows: u64,
     pub max_bytes: u64,
     pub budget: Budget,
@@ -60,7 +61,8 @@ impl ToolData {
             is_outlet: leaves && entry.flow_approval != Some(false),
             speaks_sql: upstream.sql_dialect.is_some(),
             sql: upstream.sql_dialect.filter(|_| takes_sql).map(settings),
-            always_capped: entry.max_rows.is_some() || entry.max_bytes.is_some(),
+            caps_rows: entry.max_rows.is_some(),
+            caps_bytes: entry.max_bytes.is_some(),
             max_rows,
             max_bytes: entry.max_bytes.or(upstream.max_bytes).map_or(DEFAULT_MAX_BYTES, Into::into),
             budget: upstream.budget,

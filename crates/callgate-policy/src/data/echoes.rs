@@ -6,56 +6,83 @@ use serde_json::Value;
 use super::placeholders::Masked;
 use super::screen::is_structure;
 
-pub(super) struct Echoes<'a> {
-    known: &'a [Masked],
+pub(super) struct Echoes {
+    known: Vec<Masked>,
     finder: AhoCorasick,
 }
 
-impl<'a> Echoes<'a> {
-    /// Nothing if the JSON text plainly holds none of the values.
-    pub fn new(known: &'a [Masked], json: &str) -> Option<Self> {
+impl Echoes {
+    /// Nothing if there is no value to look for. A short one or a plain word is not: masking it everywhere would
+    /// spoil the text, and give it away.
+    pub fn new<'a>(values: impl Iterator<Item = &'a Masked>) -> Option<Self> {
+        let telling = |masked: &&Masked| {
+            masked.value.len() >= 6
+                && (masked.value.len() > 12 || !masked.value.bytes().all(|byte| byte.is_ascii_lowercase()))
+        };
+        let known: Vec<_> = values.filter(telling).cloned().collect();
+        known.first()?;
         let mut builder = AhoCorasick::builder();
         builder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::ContiguousNFA));
-        let finder = builder.build(known.iter().map(|masked| &masked.value)).ok().filter(|_| !known.is_empty())?;
+        Some(Self { finder: builder.build(known.iter().map(|masked| &masked.value)).ok()?, known })
+    }
+
+    /// False if a JSON text plainly holds none of the values.
+    pub fn may_be_in(&self, json: &str) -> bool {
         // JSON may spell any other character with an escape.
         let plain =
             |masked: &Masked| masked.value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" -_.".contains(&byte));
-        (!known.iter().all(plain) || finder.is_match(json)).then_some(Self { known, finder })
+        !self.known.iter().all(plain) || self.finder.is_match(json)
     }
 
     /// Returns whether anything was replaced.
     pub fn mask(&self, value: &mut Value, path: &mut Vec<String>, issue: &mut impl FnMut(Masked) -> String) -> bool {
         match value {
-            Value::String(text) if !is_structure(path) => self.mask_text(text, issue),
+            _ if !value.is_array() && !value.is_object() && is_structure(path) => false,
+            Value::String(text) => self.mask_text(text, issue),
+            Value::Number(number) => {
+                let whole = self.finder.find(number.as_str()).filter(|found| found.len() == number.as_str().len());
+                let known = whole.and_then(|found| self.known.get(found.pattern().as_usize()));
+                known.map(|known| *value = issue(Masked { was_number: true, ..known.clone() }).into()).is_some()
+            }
             Value::Array(items) => items.iter_mut().fold(false, |changed, item| self.mask(item, path, issue) | changed),
-            Value::Object(members) => members.iter_mut().fold(false, |changed, (key, member)| {
-                path.push(key.clone());
-                let here = self.mask(member, path, issue);
-                path.pop();
-                changed | here
-            }),
+            Value::Object(members) => {
+                std::mem::take(members).into_iter().fold(false, |changed, (mut key, mut member)| {
+                    path.push(key.clone());
+                    let here = self.mask(&mut member, path, issue) | self.mask_text(&mut key, issue);
+                    path.pop();
+                    members.insert(key, member);
+                    changed | here
+                })
+            }
             _ => false,
         }
     }
 
-    fn mask_text(&self, text: &mut String, issue: &mut impl FnMut(Masked) -> String) -> bool {
+    pub fn mask_text(&self, text: &mut String, issue: &mut impl FnMut(Masked) -> String) -> bool {
         let is_json = text.trim_start().starts_with(['[', '{']);
         let (mut masked_text, mut copied) = (String::new(), 0);
+        let mut placeholders = super::placeholders::spans(text).peekable();
         for found in self.finder.find_iter(text.as_str()) {
             let (Some(before), Some(after), Some(known)) =
                 (text.get(..found.start()), text.get(found.end()..), self.known.get(found.pattern().as_usize()))
             else {
                 continue;
             };
-            let after_escape = ["\\n", "\\t", "\\r"].iter().any(|escape| before.ends_with(escape));
-            let inside_word =
-                (before.ends_with(char::is_alphanumeric) && !after_escape) || after.starts_with(char::is_alphanumeric);
-            if inside_word || before.ends_with("[[masked:") || before.ends_with('\\') {
+            while placeholders.next_if(|span| span.end <= found.start()).is_some() {}
+            let digits = known.value.bytes().all(|byte| byte.is_ascii_digit());
+            // A long secret is itself wherever it stands. Digits or a short one may be part of something else.
+            let glued =
+                |c: char| if digits { c.is_ascii_digit() } else { known.value.len() < 8 && c.is_alphanumeric() };
+            if before.ends_with(glued)
+                || after.starts_with(glued)
+                || before.ends_with('\\')
+                || placeholders.peek().is_some_and(|span| span.start < found.end())
+            {
                 continue;
             }
             // Bare digits in JSON are a number, which needs quotes to stay JSON.
             let bare = is_json
-                && known.value.bytes().all(|byte| byte.is_ascii_digit())
+                && digits
                 && before.trim_end().ends_with([':', ',', '['])
                 && after.trim_start().starts_with([',', '}', ']']);
             let quote = if bare { "\"" } else { "" };
@@ -67,6 +94,7 @@ impl<'a> Echoes<'a> {
             ]);
             copied = found.end();
         }
+        drop(placeholders);
         if copied > 0 {
             *text = masked_text + text.get(copied..).unwrap_or_default();
         }

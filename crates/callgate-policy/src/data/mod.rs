@@ -3,6 +3,7 @@
 
 mod budget;
 mod echoes;
+mod masker;
 pub(crate) mod placeholders;
 mod rows;
 pub(crate) mod screen;
@@ -70,7 +71,7 @@ fn sql_refusal(tool: &Tool, analysis: &callgate_sql::Analysis) -> Option<Refusal
     };
     let unbounded = |table: &String| {
         let advice = format!(
-            "Add `LIMIT {}` or less, filter with `column = value`, or ask for counts and sums.",
+            "Add `LIMIT {}` or less, filter with `column = value`, or ask for counts and sums; an aggregate that packs rows into one value has no bound.",
             tool.data.max_rows
         );
         Refusal::new(
@@ -85,6 +86,8 @@ fn sql_refusal(tool: &Tool, analysis: &callgate_sql::Analysis) -> Option<Refusal
 fn scan_arguments(bundle: &Bundle, tool: &Tool, call: &Call, detected: &mut BTreeSet<String>) -> Option<Refusal> {
     let mut refusal = None;
     let text = serde_json::to_string(&call.arguments).unwrap_or_default();
+    // In the shape of a variable, so that what stands around a placeholder is not taken for a value with it.
+    let text = placeholders::replace(&text, |_| "${MASKED}".to_owned()).unwrap_or(text);
     let scanned = bundle.detector.scan_json(&text, &mut |hit| {
         if !detected.contains(hit.class) {
             detected.insert(hit.class.to_owned());

@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::manifest::{Effect, TargetKind};
 use crate::text::quoted;
-use crate::{Call, Facts, Findings, Reason, Refusal, State, Tool};
+use crate::{Call, Facts, Findings, Gate, Reason, Refusal, State, Tool};
 
 const OPEN: &str = "[[masked:";
 const CLOSE: &str = "]]";
@@ -41,8 +43,9 @@ pub fn placeholder(class: &str, tag: &str) -> String {
 }
 
 /// Where the placeholders in a text are. One that has lost its end still counts, so that it is refused.
-fn spans(text: &str) -> impl Iterator<Item = Range<usize>> {
-    text.match_indices(OPEN).filter_map(|(start, _)| {
+pub(super) fn spans(text: &str) -> impl Iterator<Item = Range<usize>> {
+    static OPENINGS: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(OPEN));
+    OPENINGS.find_iter(text.as_bytes()).filter_map(|start| {
         let rest = text.as_bytes().get(start + OPEN.len()..)?;
         let class =
             rest.iter().take(33).take_while(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte)).count();
@@ -53,6 +56,16 @@ fn spans(text: &str) -> impl Iterator<Item = Range<usize>> {
             start..end + if text.get(end..).is_some_and(|rest| rest.starts_with(CLOSE)) { CLOSE.len() } else { 0 }
         })
     })
+}
+
+/// Nothing if the text holds no placeholder.
+pub(super) fn replace(text: &str, mut replacement: impl FnMut(&str) -> String) -> Option<String> {
+    let (mut replaced, mut copied) = (String::new(), 0);
+    for span in spans(text) {
+        replaced.extend([text.get(copied..span.start)?, &replacement(text.get(span.clone())?)]);
+        copied = span.end;
+    }
+    (copied > 0).then(|| replaced + text.get(copied..).unwrap_or_default())
 }
 
 /// Calls `visit` with each placeholder in a value, the keys that lead to it, and whether it is itself in a key.
@@ -82,9 +95,22 @@ pub fn placeholders_in(arguments: &Value) -> BTreeSet<&str> {
 }
 
 impl Tool {
+    /// Names each file that a call reaches. A path on another machine names none for certain: the same text may be a
+    /// file of any repository.
+    pub fn files<'a>(&'a self, findings: &'a Findings) -> impl Iterator<Item = String> {
+        let paths = findings.targets.iter().filter(|target| target.kind == TargetKind::Path && !self.remote_paths);
+        paths.map(|target| format!("{}:{}", self.upstream, target.value))
+    }
+
+    /// The file that a call reaches, if there is exactly one.
+    pub fn origin(&self, findings: &Findings) -> Option<String> {
+        let mut files = self.files(findings);
+        files.next().filter(|first| files.all(|other| other == *first))
+    }
+
     /// The arguments with values in place of the placeholders that this tool could be entitled to.
     pub fn restored<'a>(&self, arguments: &'a Value, facts: &Facts) -> Cow<'a, Value> {
-        if facts.placeholders.is_empty() || restored_bytes(arguments, facts) > MAX_RESTORED_BYTES {
+        if facts.placeholders.is_empty() || facts.delegated || restored_bytes(arguments, facts) > MAX_RESTORED_BYTES {
             return Cow::Borrowed(arguments);
         }
         let writes_files =
@@ -148,7 +174,7 @@ pub(super) fn check(
     findings: &Findings,
     detected: &mut BTreeSet<String>,
 ) -> Result<(), Refusal> {
-    let file = findings.only_file().filter(|_| tool.effect == Effect::Write);
+    let file = tool.origin(findings).filter(|_| tool.effect == Effect::Write && !tool.data.is_outlet);
     let mut fault = (restored_bytes(&call.arguments, facts) > MAX_RESTORED_BYTES)
         .then(|| "The placeholders stand for too much text.".to_owned());
     walk(&call.arguments, &mut Vec::new(), &mut |placeholder, path, in_key| {
@@ -157,11 +183,12 @@ pub(super) fn check(
             let keys: Vec<_> = path.iter().map(|key| (*key).to_owned()).collect();
             let in_target = tool.declared.iter().any(|target| target.field.keys().eq(path.iter().copied()));
             tool.data.accepts.iter().any(|exception| exception.covers(&kept.masked.class, &keys))
-                || (!in_target && file.is_some_and(|file| kept.origins.iter().any(|origin| origin == file)))
+                || (!in_target && file.as_ref().is_some_and(|file| kept.origins.contains(file)))
         };
         detected.extend(kept.map(|kept| kept.masked.class.clone()));
         let why = match kept {
             _ if fault.is_some() => return,
+            _ if facts.delegated => "can be restored only in a call that callgate runs, since you would see its value",
             None => "is not a placeholder of your session. Read the data again, and copy the placeholder whole",
             Some(kept) if in_key || !permitted(kept) => {
                 "stands for a value that may go back only into the one file that it was read from. Leave it out, or tell the user"
@@ -188,23 +215,17 @@ pub(super) fn check_age(facts: &Facts, state: &State) -> Result<(), Refusal> {
 }
 
 /// Some refusals quote an argument, in a form such as a lower-cased address that could not be masked again for certain.
-pub(crate) fn keep_values_out(refusal: &mut Refusal, facts: &Facts) {
-    let quotes_nothing = matches!(
-        refusal.reason,
-        Reason::SchemaInvalid
-            | Reason::SchemaChanged
-            | Reason::ScopeRate
-            | Reason::ScopeConcurrency
-            | Reason::PolicyForbid
-            | Reason::PolicyNoPermit
-            | Reason::DlpPlaceholder
-            | Reason::DlpSecret
-            | Reason::DlpIdentity
-            | Reason::DlpBudget
-            | Reason::ApprovalRequired
-            | Reason::ScopeTool
-    );
-    if !facts.placeholders.is_empty() && !quotes_nothing {
+pub(crate) fn keep_values_out(refusal: &mut Refusal, tool: &Tool, call: &Call, facts: &Facts) {
+    if facts.placeholders.is_empty() {
+        return;
+    }
+    let mut in_target = false;
+    walk(&call.arguments, &mut Vec::new(), &mut |_, path, _| {
+        in_target |= tool.target_fields().any(|target| target.field.keys().any(|key| path.contains(&key)));
+    });
+    let about_targets = refusal.reason.gate() == Some(Gate::Scope)
+        || matches!(refusal.reason, Reason::DlpColumn | Reason::DlpOverfetch);
+    if refusal.reason == Reason::PolicyError || (about_targets && in_target) {
         "This call is not allowed with the values that its placeholders stand for. Call without them to learn more."
             .clone_into(&mut refusal.message);
     }

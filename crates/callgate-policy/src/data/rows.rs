@@ -1,98 +1,139 @@
 //! Counts the rows of a query's result and cuts it to a number of them, in whatever form the server wrote them: JSON,
 //! Python's lists, one content block each, or lines of text.
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 /// Members that describe a table and are no rows.
 const HEADINGS: [&str; 6] = ["columns", "fields", "headers", "column_names", "columnNames", "schema"];
 
+/// Members under which a result set keeps its rows.
+const SETS: [&str; 6] = ["rows", "records", "results", "data", "items", "values"];
+
 /// A heading and a closing count, which a result of exactly the allowed size may have besides.
 const SPARE_LINES: usize = 2;
 
-/// A longer list of plain values is no row, but rows packed into one.
-const MAX_CELLS: usize = 256;
-
-/// Cuts a tool result to `most` rows in each of its forms, and returns how many it had.
+/// Cuts a tool result, or an error's data, to `most` rows in each of its forms. Returns how many it had.
 pub(super) fn cut_result(result: &mut Value, most: usize) -> usize {
-    let structured = result.get_mut("structuredContent").map_or(0, |content| cut_value(content, most, false));
-    let mut in_text = 0;
-    if let Some(Value::Array(blocks)) = result.get_mut("content") {
-        let (several, many) = (blocks.len() > 1, blocks.len() > 1 + SPARE_LINES);
-        let mut prose = 0;
-        blocks.retain_mut(|block| {
-            let room = most.saturating_sub(in_text);
-            let holder = if block.get("resource").is_some() { block.get_mut("resource") } else { Some(block) };
-            let Some(Value::String(text)) = holder.and_then(|holder| holder.get_mut("text")) else { return true };
-            // Beside the rows there may be a remark or two, such as "Query ran in 3 ms".
-            if !many && prose < SPARE_LINES && in_text > 0 && !text.contains(['\n', '[', '{', '(']) {
-                prose += 1;
-                return true;
+    let mut in_member = |key| result.get_mut(key).map_or(0, |content| cut_value(content, most));
+    let structured = in_member("structuredContent").max(in_member("data"));
+    // The Python SDK prints a list as one block for each item, or even for each cell. Its structured twin is exact.
+    let twin = result.get("structuredContent").filter(|content| content.get("result").is_some_and(Value::is_array));
+    let twin = twin.map(|content| json!([{ "type": "text", "text": content.to_string() }]));
+    let Some(content) = result.get_mut("content") else { return structured };
+    match (twin, content.as_array_mut()) {
+        (Some(twin), Some(blocks)) if blocks.len() > 1 && structured > 0 => {
+            if structured > most {
+                *content = twin;
             }
-            in_text += cut_text(text, room.max(1), several);
-            room > 0
-        });
+            structured
+        }
+        (_, Some(blocks)) => structured.max(cut_blocks(blocks, most)),
+        (_, None) => structured,
     }
-    structured.max(in_text)
 }
 
-/// `in_list` is whether the value is an item of a list, where a list of plain values is one row's cells.
-fn cut_value(value: &mut Value, most: usize, in_list: bool) -> usize {
-    let nested = |value: &Value| value.is_array() || value.is_object();
+fn cut_blocks(blocks: &mut Vec<Value>, most: usize) -> usize {
+    // Beside the rows there may be a remark or two, such as "Query ran in 3 ms".
+    let is_remark = |block: &Value| {
+        block
+            .get("text")
+            .and_then(Value::as_str)
+            .is_some_and(|text| text.len() < 200 && !text.contains(['\n', '[', '{']))
+    };
+    let remarks = blocks.iter().filter(|block| is_remark(block)).count();
+    let spares_remarks = remarks <= SPARE_LINES && remarks < blocks.len();
+    let (several, mut count) = (blocks.len() - remarks > 1, 0);
+    blocks.retain_mut(|block| {
+        if spares_remarks && is_remark(block) {
+            return true;
+        }
+        let room = most.saturating_sub(count);
+        let holder = if block.get("resource").is_some() { block.get_mut("resource") } else { Some(block) };
+        let Some(Value::String(text)) = holder.and_then(|holder| holder.get_mut("text")) else { return true };
+        let is_record = several && parse(text).is_some_and(|value| value.is_object() && !is_set(&value));
+        count += if is_record { 1 } else { cut_text(text, room.max(1)) };
+        room > 0
+    });
+    count
+}
+
+fn is_nested(value: &Value) -> bool {
+    value.is_array() || value.is_object()
+}
+
+/// Whether an item of a list is a whole result set, and not one row.
+fn is_set(value: &Value) -> bool {
+    let holds_rows = |value: &Value| value.as_array().is_some_and(|items| items.iter().all(is_nested));
+    holds_rows(value) || SETS.iter().any(|key| value.get(key).is_some_and(holds_rows))
+}
+
+/// `value` is no row itself.
+fn cut_value(value: &mut Value, most: usize) -> usize {
     match value {
-        Value::String(text) if !in_list => cut_text(text, most, false),
-        Value::Array(items) if in_list && items.len() <= MAX_CELLS && !items.iter().any(nested) => 1,
+        Value::String(text) => cut_text(text, most),
+        Value::Array(items) if items.iter().all(is_set) || matches!(items.as_slice(), [Value::String(_)]) => {
+            let mut count = 0;
+            items.retain_mut(|set| {
+                let room = most.saturating_sub(count);
+                count += cut_value(set, room.max(1));
+                room > 0
+            });
+            count
+        }
         Value::Array(items) => {
             let count = items.len();
             items.truncate(most);
-            // A single item may be a whole result set. Lists inside many are cells, which the byte cap bounds.
-            if let [only] = items.as_mut_slice()
-                && count == 1
-            {
-                cut_value(only, most, true).max(1)
-            } else {
-                count
-            }
-        }
-        Value::Object(members) if members.len() > most && members.values().all(Value::is_object) => {
-            let (count, mut kept) = (members.len(), 0..most);
-            members.retain(|_, _| kept.next().is_some());
             count
         }
-        Value::Object(members) => {
-            // Text is rows only where it is the whole result, as SDKs wrap it; otherwise it is a cell.
-            let wrapper = !in_list && members.len() == 1;
-            let counts = members
-                .iter_mut()
-                .filter(|(key, member)| !HEADINGS.contains(&key.as_str()) && (wrapper || nested(member)));
-            counts.map(|(_, member)| cut_value(member, most, in_list)).max().unwrap_or(1)
-        }
+        Value::Object(members) => cut_members(members, most),
         _ => 1,
     }
 }
 
-fn cut_text(text: &mut String, most: usize, one_of_several: bool) -> usize {
-    if let Some(mut value) =
-        text.trim_start().starts_with(['[', '{']).then(|| crate::json::parse(text.as_bytes()).ok()).flatten()
-    {
-        let is_record = value.is_object();
-        let count = cut_value(&mut value, most, one_of_several && is_record);
+fn cut_members(members: &mut Map<String, Value>, most: usize) -> usize {
+    let numbered = members.keys().all(|key| key.bytes().all(|byte| byte.is_ascii_digit()));
+    if numbered || (members.len() > most && members.values().all(Value::is_object)) {
+        let (count, mut kept) = (members.len(), 0..most);
+        members.retain(|_, _| kept.next().is_some());
+        return count;
+    }
+    // Text is rows where it is the result itself; otherwise it is a cell.
+    let wrapper = members.len() == 1;
+    let holds_rows = |key: &str, member: &Value| {
+        is_nested(member) || wrapper || SETS.contains(&key) || matches!(key, "result" | "output")
+    };
+    let inner = members.iter_mut().filter(|(key, member)| !HEADINGS.contains(&key.as_str()) && holds_rows(key, member));
+    // Members are columns, or other views of the same rows.
+    inner.map(|(_, member)| cut_value(member, most)).max().unwrap_or(1)
+}
+
+fn parse(text: &str) -> Option<Value> {
+    crate::json::parse_result(text).ok()
+}
+
+fn cut_text(text: &mut String, most: usize) -> usize {
+    // JSON may stand between a few lines of other text.
+    let span = text.find(['[', '{']).zip(text.rfind([']', '}'])).map(|(start, end)| start..end + 1);
+    let alone = span.filter(|span| has_little_beside(text, span.start, span.end));
+    if let Some((mut value, span)) = alone.and_then(|span| Some((parse(text.get(span.clone())?)?, span))) {
+        let count = cut_value(&mut value, most);
         if count > most {
-            *text = value.to_string();
+            text.replace_range(span, &value.to_string());
         }
         return count;
     }
-    let listed = cut_list(text, most);
-    listed.unwrap_or_else(|| cut_lines(text, most))
+    cut_list(text, most).unwrap_or_else(|| cut_lines(text, most))
 }
 
-/// A bracketed list of records or tuples inside other text. Nothing unless there is exactly one, since lines that each
-/// hold such a list are rows themselves.
+fn has_little_beside(text: &str, start: usize, end: usize) -> bool {
+    let lines =
+        |part: Option<&str>| part.unwrap_or_default().lines().filter(|line| !line.trim().is_empty()).take(8).count();
+    lines(text.get(..start)) + lines(text.get(end..)) <= 6
+}
+
+/// A list as Python prints it. Nothing unless it is nearly all of the text, since lines that each hold one are rows.
 fn cut_list(text: &mut String, most: usize) -> Option<usize> {
-    let starts_list = |at: &usize| {
-        text.get(at + 1..)
-            .is_some_and(|rest| rest.trim_start().trim_start_matches(char::is_alphabetic).starts_with(['{', '(', '[']))
-    };
-    let start = text.match_indices('[').map(|(at, _)| at).find(starts_list)?;
+    let start = text.find('[').or_else(|| text.starts_with("((").then_some(0))?;
     let (mut depth, mut quote, mut escaped, mut count, mut cut_at) = (0_usize, None, false, 1, None);
     let end = text.bytes().enumerate().skip(start).find_map(|(at, byte)| {
         match (quote, byte) {
@@ -110,7 +151,7 @@ fn cut_list(text: &mut String, most: usize) -> Option<usize> {
         }
         (depth == 0).then_some(at)
     })?;
-    if text.get(..start)?.lines().count() + text.get(end..)?.lines().count() > 12 {
+    if !has_little_beside(text, start, end + 1) || text.get(end..)?.contains('[') {
         return None;
     }
     if let Some(cut_at) = cut_at {
@@ -129,7 +170,7 @@ fn cut_lines(text: &mut String, most: usize) -> usize {
         .filter(|(_, line)| is_rule(line))
         .last()
         .map_or(0, |(at, _)| at + 1);
-    let (mut offset, mut count, mut cut_at) = (0, 0, None);
+    let (mut offset, mut count, mut cut_at) = (0, 0_usize, None);
     for (at, line) in text.split_inclusive('\n').enumerate() {
         if at >= heading && !line.trim().is_empty() && !is_rule(line) {
             cut_at = cut_at.or((count == most).then_some(offset));
@@ -137,7 +178,7 @@ fn cut_lines(text: &mut String, most: usize) -> usize {
         }
         offset += line.len();
     }
-    match cut_at.filter(|_| count > most + SPARE_LINES) {
+    match cut_at.filter(|_| count > most.saturating_add(SPARE_LINES)) {
         Some(cut_at) => {
             text.truncate(cut_at);
             count

@@ -21,12 +21,21 @@ fn assert_sql(bundle: &Bundle, cases: &[(&str, &str)]) {
 }
 
 fn screened(bundle: &Bundle, sensitive: bool, result: &Value) -> Result<(Value, Screened), Refusal> {
-    let tag = |_: &str, value: &str| {
-        format!("{:016x}", value.bytes().fold(7_u64, |hash, byte| hash.wrapping_mul(31) ^ u64::from(byte)))
+    let tag = |class: &str, value: &str| {
+        format!(
+            "{:016x}",
+            class.bytes().chain(value.bytes()).fold(7_u64, |hash, byte| hash.wrapping_mul(31) ^ u64::from(byte))
+        )
     };
     let screened = screen(
         bundle,
-        &Screening { tool: bundle.tool("up.t"), sensitive, known: &[], tag: &tag },
+        &Screening {
+            tool: bundle.tool("up.t"),
+            sensitive,
+            known: &[],
+            columns: &["pesel".to_owned()][..usize::from(sensitive)],
+            tag: &tag,
+        },
         &result.to_string(),
     )?;
     Ok((screened.changed.as_deref().map_or_else(|| result.clone(), exact), screened))
@@ -137,6 +146,7 @@ fn every_copy_of_a_value_gets_the_same_placeholder() {
             { "type": "resource", "resource": { "uri": "x:1", "blob": base64.encode(format!("PESEL: {PESEL}")) } },
         ],
         "structuredContent": row,
+        "_meta": { "twin": { "blob": base64.encode([b"\xb3 PESEL: ", PESEL.as_bytes()].concat()) }, PESEL: 1 },
     });
     let (masked, screened) =
         screened(&one_tool("effect = \"read\"", json!({}), "", None).unwrap(), false, &result).unwrap();
@@ -145,6 +155,10 @@ fn every_copy_of_a_value_gets_the_same_placeholder() {
     assert_eq!(exact(masked["content"][0]["text"].as_str().unwrap()), masked["structuredContent"]);
     assert_eq!(masked["content"][1]["text"], format!("found {placeholder}"));
     assert_eq!(masked["content"][2]["resource"]["blob"], base64.encode(format!("PESEL: {placeholder}")));
+    assert_eq!(
+        masked["_meta"],
+        json!({ "twin": { "blob": base64.encode([b"\xb3 PESEL: ", placeholder.as_bytes()].concat()) }, placeholder: 1 })
+    );
     assert!(!screened.findings.exposes);
 }
 
@@ -231,11 +245,54 @@ fn a_budget_slides_and_outlives_a_session_whose_labels_end_with_it() {
     assert_eq!(ask(&state, 25).0.reason(), Reason::Allowed);
 }
 
+#[test]
+fn a_few_rows_are_not_cut_for_their_cells_and_rows_of_an_unknown_form_are_charged_by_size() {
+    let bundle = database("max_rows = 3", "read", "[]", None);
+    let cells = json!({ "content": vec![json!({ "type": "text", "text": "1" }); 8], "structuredContent": { "result": [[1, 1, 1, 1], [1, 1, 1, 1]] } });
+    for whole in [cells, text(&json!([{ "id": 1, "tags": vec![json!({}); 8] }]).to_string())] {
+        assert_eq!(screened(&bundle, true, &whole).unwrap().0, whole);
+    }
+    assert!(screened(&bundle, true, &text(&"<row>x</row>".repeat(2000))).unwrap().1.findings.rows > 100);
+}
+
+#[test]
+fn the_querys_columns_stand_in_for_missing_column_names() {
+    let (masked, _) =
+        screened(&database("", "read", "[]", None), true, &text(&format!("[(1, '{PESEL}'), (2, '44051401358')]")))
+            .unwrap();
+    assert!(!masked.to_string().contains(PESEL) && masked.to_string().contains("44051401358"));
+}
+
+#[test]
+fn a_file_that_is_read_and_saved_unchanged_is_unchanged() {
+    let schema = takes(json!({ "path": { "type": "string" }, "content": { "type": "string" } }));
+    let bundle =
+        one_tool(r#"effect = "write", targets = { path = "path" }"#, schema, "paths = [\"**\"]", None).unwrap();
+    let files = [
+        "DATABASE_URL=postgres://app:Zx81kqPw77@db.internal:5432/app\n".to_owned(),
+        format!(r#"{{"a":{{"pesel": {PESEL}}},"b":{{"pesel":"{PESEL}"}},"password":"q\"7Lm\\x92kP"}}"#),
+        "POSTGRES_PASSWORD: postgres\nimage: postgres:16\nsee [[masked:email:3f9a1c2e7b4d5a60]]".to_owned(),
+    ];
+    for file in files {
+        let (read, screened) = screened(&bundle, false, &text(&file)).unwrap();
+        let call = call("up.t", json!({ "path": "a.conf", "content": read["content"][0]["text"] }));
+        let kept = |masked| Kept { masked, issued_ms: 0, origins: vec!["up:/home/a/secrets/app/a.conf".to_owned()] };
+        let mut facts = facts(&bundle, &call);
+        facts.placeholders =
+            screened.issued.into_iter().map(|(placeholder, masked)| (placeholder, kept(masked))).collect();
+        let findings = inspect(&bundle, &call, &facts);
+        assert!(!facts.placeholders.is_empty() && findings.data.refusal.is_none(), "{read} {findings:?}");
+        assert_eq!(findings.effective.unwrap()["content"], file);
+        let delegated = inspect(&bundle, &call, &Facts { delegated: true, ..facts });
+        assert_eq!(delegated.data.refusal.unwrap().reason, Reason::DlpPlaceholder);
+    }
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn rows_are_counted_and_cut_in_every_form_that_servers_write(count in prop_oneof![1_usize..=10, 13_usize..60], form in 0_usize..10) {
+    fn rows_are_counted_and_cut_in_every_form_that_servers_write(count in prop_oneof![1_usize..=10, 13_usize..60], form in 0_usize..17) {
         let names = || (0..count).map(|n| format!("row{n}"));
         let records: Vec<_> = names().map(|name| json!({ "name": name, "tags": ["a", "b"] })).collect();
         let lines = |line: fn(String) -> String| names().map(line).collect::<Vec<_>>();
@@ -249,6 +306,13 @@ proptest! {
             6 => text(&lines(|name| json!({ "name": name }).to_string()).join("\n")),
             7 => json!({ "content": records.iter().map(|record| json!({ "type": "text", "text": format!("{record:#}") })).collect::<Vec<_>>() }),
             8 => json!({ "content": [], "structuredContent": { "result": json!(records).to_string() } }),
+            10 => text(&json!({ "result": lines(|name| format!("{name},1\n")).concat(), "ms": 3 }).to_string()),
+            11 => text(&json!([records[..count / 2], records[count / 2..]]).to_string()),
+            12 => text(&json!({ "name": (0..count).map(|n| (n.to_string(), json!(format!("row{n}")))).collect::<serde_json::Map<_, _>>() }).to_string()),
+            13 => text(&format!("Found: {}", json!({ "columns": [{ "name": "name" }], "data": records }))),
+            14 => text(&format!("[{}]", lines(|name| format!("'{name}'")).join(", "))),
+            15 => json!({ "content": [{ "type": "text", "text": "Ran in 3 ms" }, { "type": "text", "text": json!(records).to_string() }, { "type": "text", "text": "(done)" }] }),
+            16 => json!({ "code": -32000, "message": "failed", "data": records }),
             _ => text(&json!([{ "command": "SELECT", "rows": records }]).to_string()),
         };
         let (released, screened) = screened(&database("max_rows = 10", "read", "[]", None), true, &result).unwrap();
