@@ -46,7 +46,7 @@ class Stage:
             definitions.write_text(json.dumps(offered))
             command = [sys.executable, "-S", str(SERVER), upstream, str(definitions), str(self._log)]
             lines += [f"[upstream.{upstream}]", f"command = {quoted(command)}", f'prefix = "{upstream}_"']
-            lines += [f'tool.{quoted(tool["name"])} = {{ {settings(tool)} }}' for tool in offered]
+            lines += [f"tool.{quoted(tool['name'])} = {{ {settings(tool)} }}" for tool in offered]
         lines += [f"[agent.{AGENT}]", f"tools = {quoted([f'{upstream}.*' for upstream in upstreams])}"]
         self.bundle.write("callgate.toml", "\n".join(lines) + "\n")
 

@@ -1,4 +1,5 @@
-//! Prints how fast all detectors scan generated texts on one core: `cargo run --release --example throughput`.
+//! Prints how fast all detectors scan the given files, or else generated texts, on one core:
+//! `cargo run --release --example throughput [FILE…]`.
 //!
 //! Each figure is the best of many runs, which leaves out the time that other processes took.
 
@@ -79,6 +80,11 @@ fn main() -> Result<(), String> {
     let scan = |name: &str, text: &str| {
         report(name, text.len(), best(|| drop(black_box(detector.scan(black_box(text), None, &mut |_| None)))));
     };
+    if std::env::args().len() > 1 {
+        return std::env::args().skip(1).try_for_each(|path| {
+            std::fs::read_to_string(&path).map(|text| scan(&path, &text)).map_err(|error| format!("{path}: {error}"))
+        });
+    }
     let scan_json = |name: &str, json: &str, times: u32| {
         let once = |_| drop(black_box(detector.scan_json(black_box(json), &mut |_| None)));
         report(name, json.len(), best(|| (0..times).for_each(once)) / times);

@@ -131,7 +131,8 @@ impl Manifest {
                 .values()
                 .flat_map(|tool| tool.targets.values())
                 .any(|kind| matches!(kind, TargetKind::Sql | TargetKind::Table));
-            if !sees_tables && !(upstream.sensitive_tables.is_empty() && upstream.restricted_columns.is_empty()) {
+            let guards_tables = !upstream.sensitive_tables.is_empty() || !upstream.restricted_columns.is_empty();
+            if guards_tables && !sees_tables {
                 let problem = file.problem(
                     name.span(),
                     "this upstream has sensitive tables or restricted columns, and no tool whose SQL is checked",
