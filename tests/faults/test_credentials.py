@@ -49,7 +49,9 @@ def test_without_headers_the_upstream_gets_no_authorization_at_all(stand: Stand)
 @over(Route("stdio"))
 def test_a_childs_secret_is_in_no_diagnostic_or_record(stand: Stand) -> None:
     stand.bundle.env |= {"UP_TOKEN": TOKEN, "CALLGATE_LOG": "trace"}
-    stand.simple(env={"API_TOKEN": {"env": "UP_TOKEN"}})
+    upstream = stand.upstream(env={"API_TOKEN": {"env": "UP_TOKEN"}})
+    upstream.settings["tool"]["environment"]["reveals"] = ["secret"]
+    stand.load()
     client = stand.connect()
     assert client.call("environment")["structuredContent"]["variables"]["API_TOKEN"] == TOKEN
     client.call("crash")
