@@ -14,8 +14,11 @@ pub(super) struct Abridged {
 }
 
 impl Abridged {
-    /// Nothing for a text that is not mostly long strings, or whose strings are not valid.
+    /// Nothing for a text that is short, is not mostly long strings, or has a string that is not valid.
     pub fn of(json: &[u8]) -> Option<Self> {
+        if json.len() <= 8 * LONG {
+            return None;
+        }
         let mut abridged = Self { text: Vec::with_capacity(LONG), gaps: Vec::new() };
         let (mut copied, mut at) = (0, 0);
         while let Some(found) = memchr::memchr(b'"', json.get(at..)?) {
@@ -63,7 +66,16 @@ mod tests {
     use proptest::prelude::*;
     use serde_json::value::RawValue;
 
-    use crate::wire::{Frame, Reply};
+    use crate::wire::{Frame, Kind, Reply};
+
+    #[test]
+    fn the_kind_of_a_large_reply_is_what_its_top_level_says() {
+        let kind =
+            |rest: &str| Reply::Result(format!(r#"{{"text":"{}",{rest}}}"#, "isError ".repeat(999)).into()).kind();
+        assert_eq!(kind(r#""isErr\u006fr":true"#), Kind::Complete { failed: true, labelled: false });
+        assert_eq!(kind(r#""inner":{"isError":true}"#), Kind::Complete { failed: false, labelled: false });
+        assert_eq!(kind(&format!(r#""resultType":"complete{}""#, " ".repeat(999))), Kind::Unknown);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(2), ..ProptestConfig::default() })]

@@ -41,7 +41,7 @@ impl Frame {
         fn present<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<&'de RawValue>, D::Error> {
             <&RawValue>::deserialize(input).map(Some)
         }
-        let abridged = (bytes.len() > 4096).then(|| Abridged::of(bytes)).flatten();
+        let abridged = Abridged::of(bytes);
         let (abridged, members) =
             match abridged.as_ref().map(|abridged| serde_json::from_slice::<Members<'_>>(&abridged.text)) {
                 Some(Ok(members)) if members.method.is_none() => (abridged.as_ref(), members),

@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Object;
+use super::abridge::Abridged;
 use super::message::encode;
 
 /// Valid JSON, with no line break in it.
@@ -53,6 +54,8 @@ impl Reply {
             result_type: Option<String>,
         }
         let Self::Result(json) = self else { return Kind::Error };
+        let abridged = Abridged::of(json);
+        let json = abridged.as_ref().map_or(&json[..], |abridged| &abridged.text);
         // A key could also be spelt with escapes.
         let may_have_key =
             [&b"isError"[..], b"resultType", b"\\u00"].iter().any(|needle| memmem::find(json, needle).is_some());
