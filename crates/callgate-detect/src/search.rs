@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use memchr::memrchr2;
+use memchr::{memchr2, memrchr2};
 
 use crate::anchors::{self, Anchor, Anchors, LONG_WORD};
 use crate::bytes::{at, back, line_end, line_start, part, rest, run_end, run_start, starts_word};
@@ -59,6 +59,11 @@ impl<'a> Search<'a> {
     pub fn text(&mut self, text: &str, base: usize, label: Label) {
         if let Some(field) = label.field {
             return self.report(base, Found::new(0..text.len(), Kind::Field(field)));
+        }
+        let first_break = memchr2(b'\r', b'\n', text.as_bytes()).unwrap_or(text.len());
+        if at(text, first_break) == b'\r' && at(text, first_break + 1) != b'\n' {
+            // Lines that end in a lone carriage return. Every position stays the same.
+            return self.text(&text.replace("\r\n", " \n").replace('\r', "\n"), base, label);
         }
         let is_structure = || text.starts_with("{\"") && text.ends_with('}');
         if let Some((start, kind)) = label.credential.filter(|_| !is_structure()).and_then(|name| name.judge(text)) {

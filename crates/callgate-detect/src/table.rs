@@ -17,6 +17,13 @@ impl Search<'_> {
         let (labels, first) = self.headings(text, start, delimiter, &mut cells)?;
         let mut end = first;
         while end + 1 < text.len() {
+            let gap = line_start(text, run_end(text, end + 1, |byte| byte.is_ascii_whitespace()));
+            if gap > end + 1 {
+                if !self.resumes(text, part(text, start..first), gap, delimiter, labels.len()) {
+                    break;
+                }
+                end = gap - 1;
+            }
             let line = part(text, end + 1..line_end(text, end + 1));
             if is_rule(line) {
                 end += 1 + line.len();
@@ -37,6 +44,20 @@ impl Search<'_> {
         (end > first).then_some(first..end)
     }
 
+    /// Whether the line at `start`, which follows blank ones, is a further row rather than prose or another table.
+    fn resumes(&self, text: &str, heading: &str, start: usize, delimiter: u8, columns: usize) -> bool {
+        let (line, mut cells) = (part(text, start..line_end(text, start)).trim(), Vec::new());
+        if columns == 1 {
+            return line.starts_with(|c: char| c.is_numeric()) && !line.contains(' ');
+        }
+        let spaced = |line: &str| line.split(char::from(delimiter)).skip(1).all(|cell| cell.starts_with(' '));
+        split(text, start, delimiter, &mut cells);
+        delimiter != b'|'
+            && cells.len() == columns
+            && (spaced(heading) || !spaced(line))
+            && self.headings(text, start, delimiter, &mut cells).is_none()
+    }
+
     fn headings(
         &self,
         text: &str,
@@ -51,11 +72,15 @@ impl Search<'_> {
         }
         let line = part(text, start..end);
         let ruled = is_rule(part(text, end + 1..line_end(text, end + 1)));
-        // A line in the middle of a list is not a heading, and neither is indented code.
+        // A line in the middle of a list is not a heading, and neither is indented code. A spreadsheet's title, or a
+        // heading over several columns, is padded with empty cells to the width of the list.
         let count = |line: &str| line.bytes().filter(|byte| *byte == delimiter).count();
+        let empty =
+            |line: &str| line.split(char::from(delimiter)).filter(|cell| matches!(cell.trim(), "" | "\"\"")).count();
         let above = part(text, line_start(text, start.saturating_sub(1))..start.saturating_sub(1));
         let code = line.starts_with([' ', '\t']) || line.contains(" | ") && !line.starts_with('|') && start > 0;
-        if !ruled && (code || delimiter != NO_DELIMITER && count(above) == count(line) && !is_rule(above)) {
+        let listed = || count(above) == count(line) && empty(above) <= empty(line) && !is_rule(above);
+        if !ruled && (code || delimiter != NO_DELIMITER && listed()) {
             return None;
         }
         if split(text, start, delimiter, cells) != end || cells.iter().any(|cell| cell.len() > LONGEST_HEADING) {

@@ -20,6 +20,19 @@ fn headings_give_context_to_their_columns() {
 }
 
 #[test]
+fn a_table_is_read_as_a_spreadsheet_saves_it() {
+    check(&[
+        "Customers,,\n,,\nid,pesel,sum\n1,«pesel|44051401359»,2\n",
+        "Person;;Order\r\nid;pesel;sum\r\n1;«pesel|44051401359»;2\r\n",
+        "id,pesel\n\n1,«pesel|44051401359»\n  \n\n2,«pesel|02070803628»\n\n",
+        "id,pesel\r1,«pesel|44051401359»\r2,«pesel|02070803628»\r",
+        "pesel\n«pesel|44051401359»\n\n«pesel|02070803628»",
+        "id,pesel\n1,«pesel|44051401359»\n\npesel,id\n«pesel|02070803628»,44051401359",
+        "user,password\njan,«password|swordfish»\n\nThanks, Joanna",
+    ]);
+}
+
+#[test]
 fn restricted_fields_and_patterns_are_found_in_every_form() {
     check(&[
         "Home Address: «address|Długa 1, Łódź»\ncity: x",
