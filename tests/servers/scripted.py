@@ -208,6 +208,11 @@ class Server:
         """Answers with the very text of `result`."""
         return str(request.arguments["result"])
 
+    def tool_fail(self, request: Request) -> Json:
+        """Reports progress, and fails with its tag as the message."""
+        request.progress(1)
+        raise RpcError(-32000, request.tag)
+
     def tool_hold(self, request: Request) -> Json:
         """Reports progress, and answers once the test has released its tag."""
         request.progress(1)
