@@ -2,6 +2,7 @@
 
 mod chain;
 mod database;
+mod derived;
 mod entry;
 mod keys;
 mod payload;

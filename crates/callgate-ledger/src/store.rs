@@ -122,14 +122,6 @@ impl Store {
         id.strip_prefix(&*self.node).and_then(|rest| rest.strip_prefix('-')).unwrap_or(id).parse().ok()
     }
 
-    /// The outcome record of the decision with this sequence number. It is usually among the next few.
-    pub fn outcome_of(&self, seq: i64) -> Result<Option<Entry>, Error> {
-        let link = format!(r#""kind":"outcome","links":{{"decision":"{}-{seq}"}}"#, self.node);
-        let query = "SELECT seq FROM records WHERE seq > ? AND instr(record, ?) ORDER BY seq LIMIT 1";
-        let found = self.reader.lock().query_row(query, params![seq, link], |row| row.get(0)).optional()?;
-        found.and_then(|seq| self.entries(seq, seq, false).next()).transpose()
-    }
-
     /// The records from `first` to `last`, read a page at a time so that no writer waits and memory stays flat.
     pub fn entries(&self, first: i64, last: i64, payloads: bool) -> impl Iterator<Item = Result<Entry, Error>> {
         let mut next = Some(first);

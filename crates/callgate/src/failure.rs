@@ -31,6 +31,8 @@ pub enum Failure {
     #[error(transparent)]
     Ledger(#[from] callgate_ledger::Error),
     #[error(transparent)]
+    History(#[from] callgate_evidence::HistoryError),
+    #[error(transparent)]
     Io(#[from] std::io::Error),
 }
 

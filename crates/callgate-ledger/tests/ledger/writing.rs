@@ -41,7 +41,7 @@ async fn a_decision_is_readable_by_others_before_its_permit_exists_and_its_outco
     tokio::time::sleep(Duration::from_millis(100)).await;
     drop(decided.permit);
     let waited = async {
-        while other.outcome_of(decided.record.seq).unwrap().is_none() {
+        while other.last_seq().unwrap() == decided.record.seq {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };

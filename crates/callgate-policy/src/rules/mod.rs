@@ -8,6 +8,7 @@ mod memo;
 mod parse;
 mod reads;
 mod validate;
+mod written;
 
 use std::sync::{Arc, OnceLock};
 

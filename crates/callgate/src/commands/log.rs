@@ -23,7 +23,7 @@ pub fn run(cli: &Cli, command: &LogCommand) -> Result<Found, Failure> {
             let key = store.public_key();
             if cli.json { say!("{}", json!({ "key": key.to_string(), "id": key.id() })) } else { say!("{key}") }?;
         }
-        LogCommand::Show { id } => super::show::run(&cli.existing_store()?, id, cli.json)?,
+        LogCommand::Show { id } => super::show::run(&cli.existing_store()?.into(), id, cli.json)?,
         LogCommand::Export { payloads } => {
             let store = cli.existing_store()?;
             let bar = lines::progress(store.last_seq()?.unsigned_abs());

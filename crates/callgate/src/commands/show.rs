@@ -1,5 +1,8 @@
 //! `callgate log show`: one record, explained for an operator.
 
+use std::sync::Arc;
+
+use callgate_evidence::History;
 use callgate_ledger::record::{self, Body, Outcome, Record, Status};
 use callgate_ledger::{Entry, Payload, Store};
 use callgate_policy::text::{clipped, quoted, visible};
@@ -10,7 +13,7 @@ use serde_json::{Value, json};
 use crate::failure::{Failure, say};
 use crate::trace;
 
-pub fn run(store: &Store, id: &str, json: bool) -> Result<(), Failure> {
+pub fn run(store: &Arc<Store>, id: &str, json: bool) -> Result<(), Failure> {
     let missing = || Failure::Usage(format!("this log has no record {}", quoted(id)));
     let seq = store.seq_of(id).ok_or_else(missing)?;
     let entry = store.entries(seq, seq, true).next().ok_or_else(missing)??;
@@ -20,7 +23,7 @@ pub fn run(store: &Store, id: &str, json: bool) -> Result<(), Failure> {
         .then(|| serde_json::from_str::<record::Decision<'_>>(record.body.get()));
     let decision = decision.transpose().map_err(unreadable)?;
     let awaits_outcome = decision.as_ref().is_some_and(|decision| decision.reason == Reason::Allowed);
-    let outcome = if awaits_outcome { store.outcome_of(seq)? } else { None };
+    let outcome = if awaits_outcome { History::open(Arc::clone(store))?.outcome_of(seq)? } else { None };
     if json {
         return Ok(print_json(&entry, outcome.as_ref())?);
     }
