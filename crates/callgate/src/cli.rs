@@ -132,6 +132,10 @@ pub enum LogCommand {
         /// The record's id, or its sequence number
         id: String,
     },
+    /// Find records, newest first
+    Search(Box<crate::commands::search::Search>),
+    /// List the newest records, oldest first, and follow the log
+    Tail(Box<crate::commands::search::Tail>),
     /// Write the whole log as JSON Lines on standard output
     Export {
         /// Include arguments and findings, decrypted; `replay` needs them

@@ -24,6 +24,8 @@ pub fn run(cli: &Cli, command: &LogCommand) -> Result<Found, Failure> {
             if cli.json { say!("{}", json!({ "key": key.to_string(), "id": key.id() })) } else { say!("{key}") }?;
         }
         LogCommand::Show { id } => super::show::run(&cli.existing_store()?.into(), id, cli.json)?,
+        LogCommand::Search(flags) => super::search::search(cli, flags)?,
+        LogCommand::Tail(flags) => super::search::tail(cli, flags)?,
         LogCommand::Export { payloads } => {
             let store = cli.existing_store()?;
             let bar = lines::progress(store.last_seq()?.unsigned_abs());

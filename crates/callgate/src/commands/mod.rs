@@ -7,6 +7,7 @@ pub mod login;
 pub mod pin;
 pub mod replay;
 pub mod scan;
+pub mod search;
 pub mod serve;
 mod show;
 pub mod token;

@@ -42,6 +42,7 @@ pub fn http(cli: &Cli, flags: &Serve) -> Result<Found, Failure> {
         let gate = open(location, bundle, None)?;
         tracing::info!("listening on http://{}", listener.local_addr()?);
         gate.warm();
+        let _upkeep = super::search::Upkeep::start(gate.ledger().store())?;
         http::serve(Arc::clone(&gate), listener, options, stop).await;
         gate.close().await;
         Ok(Found::Nothing)

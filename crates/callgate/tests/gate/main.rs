@@ -9,6 +9,7 @@ mod data;
 mod durability;
 mod paths;
 mod rig;
+mod search;
 mod tokens;
 mod upstream;
 mod web;
