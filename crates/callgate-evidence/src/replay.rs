@@ -140,7 +140,7 @@ fn replay(entry: &Entry, record: &Record<'_, &RawValue>, bundle: Option<&Result<
 }
 
 fn compare(bundle: &Bundle, recorded: &record::Decision<'_>, payload: &Payload<'_>) -> Result<(), String> {
-    let (decision, _) = decide(bundle, &payload.call, &payload.facts, &payload.findings, &payload.state, payload.now);
+    let (decision, _) = decide(bundle, &payload.case());
     if decision.word() != recorded.decision || decision.reason() != recorded.reason {
         return Err(format!(
             "recorded as {} ({}), replayed as {} ({})",
@@ -154,6 +154,12 @@ fn compare(bundle: &Bundle, recorded: &record::Decision<'_>, payload: &Payload<'
         return Err(format!(
             "the same decision, by other gates or rules: recorded {:?}, replayed {:?}",
             recorded.rules, decision.rules
+        ));
+    }
+    if decision.risk != recorded.risk {
+        return Err(format!(
+            "the same decision, at another risk: recorded {:?}, replayed {:?}",
+            recorded.risk, decision.risk
         ));
     }
     // Messages may be reworded between versions; what was found may not.

@@ -6,6 +6,7 @@ pub mod http;
 mod mcp;
 mod resolve;
 pub mod stdio;
+mod webhook;
 
 pub use gate::{Gate, Identity, Judged, Ran, Rejected, Via, activate};
 
@@ -17,6 +18,4 @@ pub enum Error {
     Ledger(#[from] callgate_ledger::Error),
     #[error("cannot read {}: {source}", path.display())]
     Read { path: std::path::PathBuf, source: std::io::Error },
-    #[error("the log names no active bundle")]
-    NoBundle,
 }

@@ -37,6 +37,7 @@ pub async fn serve(gate: Arc<Gate>, identity: Identity, only: Option<String>, st
         gate,
         identity,
         door: Door::McpStdio,
+        presence: None,
     };
     let mut reader = Reader { from: from.clone(), output: output.clone(), tasks: JoinSet::new() };
     tokio::select! {

@@ -61,6 +61,11 @@ impl Chain {
         result
     }
 
+    /// Makes the next transaction take this one for another process's, so that the writer drops what it keeps in memory.
+    pub fn forget_head(&mut self) {
+        self.head = None;
+    }
+
     fn attempt<T>(&mut self, work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>) -> Result<T, Error> {
         self.db.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         self.anchor.check()?;
@@ -114,8 +119,17 @@ impl Transaction<'_> {
         !self.resumed
     }
 
-    pub fn seal(&mut self, text: &str) -> Result<Vec<u8>, Error> {
-        let mut bytes = text.as_bytes().to_vec();
+    pub fn next_seq(&self) -> i64 {
+        self.head.seq + 1
+    }
+
+    pub fn id_of(&self, seq: i64) -> RecordId {
+        RecordId { node: Arc::clone(&self.chain.node), seq }
+    }
+
+    /// Encrypts a value as JSON. [`Keys::unseal`] gives it back.
+    pub fn seal(&mut self, value: &impl Serialize) -> Result<Vec<u8>, Error> {
+        let mut bytes = serde_json::to_vec(value)?;
         self.chain.sealer.seal(&mut bytes).map(|()| bytes)
     }
 
@@ -133,7 +147,12 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    pub fn append_with_payload<B: Body>(&mut self, body: &B, payload: &impl Serialize) -> Result<RecordId, Error> {
+    pub fn append_with_payload<B: Body>(
+        &mut self,
+        body: &B,
+        extras: Extras,
+        payload: &impl Serialize,
+    ) -> Result<RecordId, Error> {
         let Chain { db, sealer, buffer, .. } = &mut *self.chain;
         buffer.clear();
         serde_json::to_writer(&mut *buffer, payload)?;
@@ -141,7 +160,7 @@ impl Transaction<'_> {
         sealer.seal(buffer)?;
         db.prepare_cached("INSERT INTO payloads VALUES (?, ?)")?
             .execute(params![self.head.seq + 1, buffer.as_slice()])?;
-        self.append(body, Extras { payload: Some(digest), ..Extras::default() })
+        self.append(body, Extras { payload: Some(digest), ..extras })
     }
 
     pub fn append<B: Body>(&mut self, body: &B, extras: Extras) -> Result<RecordId, Error> {
@@ -178,7 +197,11 @@ impl Transaction<'_> {
 }
 
 impl Extras {
+    pub fn linked(links: Links) -> Self {
+        Self { links, ..Self::default() }
+    }
+
     pub fn linked_to(decision: &RecordId, unsigned: bool) -> Self {
-        Self { links: Links { decision: Some(decision.to_string()) }, unsigned, payload: None }
+        Self { unsigned, ..Self::linked(Links { approval: None, decision: Some(decision.to_string()) }) }
     }
 }

@@ -7,7 +7,9 @@ use std::{fmt, fs};
 
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, ParsedPublicKey, Signature};
 use callgate_policy::Caller;
+use serde::de::DeserializeOwned;
 
+use crate::payload::Opener;
 use crate::{Error, random, sha256};
 
 pub(crate) const FILE: &str = "secret.key";
@@ -78,6 +80,11 @@ impl Keys {
 
     pub fn session(&self, Caller { agent, user, task }: &Caller) -> String {
         self.pseudonym(&[agent, user.as_deref().unwrap_or_default(), task.as_deref().unwrap_or_default()])
+    }
+
+    pub fn unseal<T: DeserializeOwned>(&self, sealed: Vec<u8>) -> Result<T, Error> {
+        let text = Opener::new(&self.sealing).open(sealed);
+        Ok(serde_json::from_str(&text.ok_or_else(|| Error::Damaged("a stored value cannot be decrypted".to_owned()))?)?)
     }
 
     pub fn tag(&self, parts: &[&str]) -> blake3::Hash {

@@ -6,6 +6,7 @@ mod derived;
 mod entry;
 mod keys;
 mod payload;
+mod people;
 mod permit;
 pub mod record;
 mod secrets;
@@ -22,6 +23,7 @@ pub use blake3::Hash as Tag;
 pub use entry::{Entry, Line, in_batches, parallel_map, read_export};
 pub use keys::PublicKey;
 pub use payload::Payload;
+pub use people::{Approval, CallerState, Choice, Control, Freeze, Operator, OperatorToken, Role, Via};
 pub use permit::{Permit, Receipt};
 pub use store::{Active, Store};
 pub use tokens::Token;
@@ -46,6 +48,19 @@ pub enum Error {
     Encoding(#[from] serde_json::Error),
     #[error("a cryptographic operation failed")]
     Crypto,
+    #[error("the log names no active bundle; `callgate reload` makes the one on disk active")]
+    NoBundle,
+    #[error("the active bundle does not load: {0}")]
+    Bundle(#[from] callgate_policy::Problems),
+    /// This and the next three turn down an operator's act, and change nothing.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    Conflict(String),
 }
 
 impl From<aws_lc_rs::error::Unspecified> for Error {

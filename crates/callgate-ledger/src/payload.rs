@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
-use callgate_policy::{Call, Facts, Findings, Moment, State};
+use callgate_policy::{Call, Case, Facts, Findings, Moment, Recalled, State};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, random};
@@ -16,10 +16,24 @@ pub struct Payload<'a> {
     pub facts: Cow<'a, Facts>,
     pub findings: Cow<'a, Findings>,
     pub state: Cow<'a, State>,
+    #[serde(default, skip_serializing_if = "Recalled::is_empty")]
+    pub recalled: Cow<'a, Recalled>,
     pub now: Moment,
     /// What the agent was told, if it was refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<Cow<'a, str>>,
+}
+
+impl Payload<'_> {
+    pub fn case(&self) -> Case<'_> {
+        let Self { call, facts, findings, state, recalled, now, .. } = self;
+        Case { call, facts, findings, state, recalled, now: *now }
+    }
+
+    /// The arguments as they were judged, and would be sent.
+    pub fn arguments(&self) -> &serde_json::Value {
+        self.findings.effective.as_ref().unwrap_or(&self.call.arguments)
+    }
 }
 
 /// 32 hexadecimal digits, which also key the digest of the call's result.

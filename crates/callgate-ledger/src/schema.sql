@@ -30,13 +30,52 @@ CREATE TABLE tokens (
     revoked INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
--- What is remembered of each caller, under its session's pseudonym.
+CREATE TABLE operators (
+    id TEXT PRIMARY KEY,
+    hash BLOB NOT NULL UNIQUE,
+    name TEXT NOT NULL,
+    role TEXT NOT NULL,
+    expires INTEGER NOT NULL,
+    revoked INTEGER NOT NULL
+) STRICT;
+
+-- What is remembered of each caller, under its session's pseudonym. Here and below, `user` is a pseudonym too.
 CREATE TABLE states (
     key TEXT PRIMARY KEY,
+    agent TEXT NOT NULL,
+    user TEXT,
     version INTEGER NOT NULL,
-    state TEXT NOT NULL,
-    session_ends INTEGER
+    session_ends INTEGER,
+    sealed BLOB NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+CREATE TABLE profiles (
+    agent TEXT PRIMARY KEY,
+    sealed BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE freezes (
+    key TEXT PRIMARY KEY,
+    sealed BLOB NOT NULL
+) STRICT;
+
+-- `seq` is the decision that opened the request. `live_until` is 0 once it can let no call run.
+CREATE TABLE approvals (
+    seq INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    session TEXT NOT NULL,
+    user TEXT,
+    call TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    status TEXT NOT NULL,
+    live_until INTEGER NOT NULL,
+    is_pass INTEGER NOT NULL,
+    sealed BLOB NOT NULL
+) STRICT;
+
+CREATE INDEX approvals_by_call ON approvals (call);
+CREATE INDEX live_approvals ON approvals (live_until) WHERE live_until > 0;
+CREATE INDEX live_approvals_by_session ON approvals (session, live_until) WHERE live_until > 0;
 
 -- Masked values, once for each file that they were read from.
 CREATE TABLE placeholders (

@@ -5,7 +5,6 @@ use std::fs::File;
 use rusqlite::{OptionalExtension, params};
 
 use crate::chain::Extras;
-use crate::payload::Opener;
 use crate::record::Login;
 use crate::{Error, Store};
 
@@ -16,13 +15,13 @@ impl Store {
             [self.keys.pseudonym(&[name])],
             |row| row.get(0),
         );
-        Ok(sealed.optional()?.and_then(|sealed| Opener::new(&self.keys.sealing).open(sealed)))
+        Ok(sealed.optional()?.and_then(|sealed| self.keys.unseal(sealed).ok()))
     }
 
     /// A sign-in is recorded; a renewal is not.
     pub fn keep_secret(&self, name: &str, secret: &str, login: Option<&Login>) -> Result<(), Error> {
         self.chain.lock().transaction(|log| {
-            let sealed = log.seal(secret)?;
+            let sealed = log.seal(&secret)?;
             log.db().execute(
                 "INSERT OR REPLACE INTO secrets VALUES (?, ?)",
                 params![self.keys.pseudonym(&[name]), sealed],

@@ -9,7 +9,7 @@ use callgate_policy::{Bundle, EVALUATOR, Site, Source};
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
-use crate::chain::{Chain, Extras, Head};
+use crate::chain::{Chain, Extras, Head, Transaction};
 use crate::database::{self, Anchor};
 use crate::keys::{self, Keys, PublicKey, Purpose};
 use crate::payload::Opener;
@@ -23,6 +23,7 @@ pub struct Store {
     pub(crate) chain: Mutex<Chain>,
     /// A connection of its own, which no writer can hold up.
     pub(crate) reader: Mutex<Connection>,
+    compiled: Mutex<Option<Arc<Bundle>>>,
 }
 
 /// The bundle that every process decides under.
@@ -71,7 +72,8 @@ impl Store {
             let key = record::Key { public: keys.public.to_string() };
             chain.transaction(|log| log.is_empty_chain().then(|| log.append(&key, Extras::default())).transpose())?;
         }
-        Ok(Self { dir: dir.to_owned(), keys, node, chain: Mutex::new(chain), reader: Mutex::new(reader) })
+        let (chain, reader) = (Mutex::new(chain), Mutex::new(reader));
+        Ok(Self { dir: dir.to_owned(), keys, node, chain, reader, compiled: Mutex::default() })
     }
 
     pub fn public_key(&self) -> &PublicKey {
@@ -85,6 +87,23 @@ impl Store {
 
     pub fn active(&self) -> Result<Option<Active>, Error> {
         active(&self.reader.lock())
+    }
+
+    /// Compiled from the log's own copy.
+    pub fn active_bundle(&self) -> Result<Arc<Bundle>, Error> {
+        let (active, mut compiled) = (self.active()?.ok_or(Error::NoBundle)?, self.compiled.lock());
+        match compiled.as_ref().filter(|bundle| active.is(bundle)) {
+            Some(bundle) => Ok(Arc::clone(bundle)),
+            None => Ok(Arc::clone(compiled.insert(Bundle::restore(self.source(&active.digest)?, active.site)?.into()))),
+        }
+    }
+
+    /// A transaction that may change what decisions read.
+    pub(crate) fn operate<T>(&self, work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>) -> Result<T, Error> {
+        let mut chain = self.chain.lock();
+        let result = chain.transaction(work);
+        chain.forget_head();
+        result
     }
 
     /// Records a validated bundle as the active one. Returns false if it already was.
@@ -120,6 +139,11 @@ impl Store {
     /// The sequence number that an id names in this log. The number alone will do.
     pub fn seq_of(&self, id: &str) -> Option<i64> {
         id.strip_prefix(&*self.node).and_then(|rest| rest.strip_prefix('-')).unwrap_or(id).parse().ok()
+    }
+
+    /// The text of one record's payload, if it has one still.
+    pub fn payload(&self, seq: i64) -> Result<Option<String>, Error> {
+        Ok(self.entries(seq, seq, true).next().transpose()?.and_then(|entry| entry.payload))
     }
 
     /// The records from `first` to `last`, read a page at a time so that no writer waits and memory stays flat.

@@ -21,13 +21,18 @@ pub struct Token {
     pub revoked: bool,
 }
 
+/// A new secret, its hash, and its public id.
+pub(crate) fn mint(prefix: &str) -> Result<(String, [u8; 32], String), Error> {
+    let secret = format!("{prefix}_{}", const_hex::encode(random::<32>()?));
+    let hash = sha256(secret.as_bytes());
+    Ok((secret, hash, const_hex::encode(hash.split_at(6).0)))
+}
+
 impl Store {
     /// Returns the secret, which cannot be had again, and what is stored of it.
     pub fn issue_token(&self, caller: Caller, expires: Timestamp, operator: &str) -> Result<(String, Token), Error> {
-        let secret = format!("cg_{}", const_hex::encode(random::<32>()?));
-        let hash = sha256(secret.as_bytes());
-        let token =
-            Token { id: const_hex::encode(hash.split_at(6).0).into(), caller: caller.into(), expires, revoked: false };
+        let (secret, hash, id) = mint("cg")?;
+        let token = Token { id: id.into(), caller: caller.into(), expires, revoked: false };
         self.chain.lock().transaction(|log| {
             let Caller { agent, user, task } = &*token.caller;
             let values = params![&*token.id, hash, agent, user, task, expires.as_millisecond()];

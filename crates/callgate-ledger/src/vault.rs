@@ -59,7 +59,7 @@ pub(crate) fn keep(
 ) -> Result<(), Error> {
     let origin = file.map(|file| log.keys().pseudonym(&["file", file])).unwrap_or_default();
     for (placeholder, masked) in issued {
-        let sealed = log.seal(&serde_json::to_string(&(masked, file))?)?;
+        let sealed = log.seal(&(masked, file))?;
         let values = params![session, placeholder, origin, log.now().as_millisecond(), sealed];
         log.db().prepare_cached("INSERT OR IGNORE INTO placeholders VALUES (?, ?, ?, ?, ?)")?.execute(values)?;
     }

@@ -48,10 +48,7 @@ impl Endpoint {
     /// Nothing for an upstream that is no MCP server.
     pub fn of(name: &str, entry: &manifest::Upstream, site: &Site, pinned: Option<&Server>) -> Option<Self> {
         let absolute = |path: &String| absolute_path(path, site).unwrap_or_else(|_| path.clone());
-        let anchor = |setting: &Setting| match setting {
-            Setting::File { path, prefix } => Setting::File { path: absolute(path), prefix: prefix.clone() },
-            other => other.clone(),
-        };
+        let anchor = |setting: &Setting| anchored(setting, site);
         let settings = |table: &manifest::Table<Setting>| {
             table.iter().map(|(key, setting)| (key.get_ref().clone(), anchor(setting))).collect()
         };
@@ -150,8 +147,18 @@ pub fn capability_for(method: &str) -> Option<Relay> {
     ASKS.iter().find(|(_, ask)| *ask == method).map(|(part, _)| *part)
 }
 
+/// With its file named from the bundle's folder.
+pub fn anchored(setting: &Setting, site: &Site) -> Setting {
+    match setting {
+        Setting::File { path, prefix } => {
+            Setting::File { path: absolute_path(path, site).unwrap_or_else(|_| path.clone()), prefix: prefix.clone() }
+        }
+        other => other.clone(),
+    }
+}
+
 /// Secrets are read when a connection is made, so a rotated one is picked up by the next.
-pub(crate) fn read_setting(setting: &Setting) -> Result<String, String> {
+pub fn read_setting(setting: &Setting) -> Result<String, String> {
     let (prefix, value) = match setting {
         Setting::Text(text) => return Ok(text.clone()),
         Setting::Env { name, prefix } => {

@@ -12,7 +12,8 @@ mod upstream;
 pub mod wire;
 
 pub use connection::Connection;
-pub use endpoint::{Endpoint, can_be_asked, capability_for};
+pub use endpoint::{Endpoint, anchored, can_be_asked, capability_for, read_setting};
+pub use http::post::post_json;
 pub use oauth::Login;
 pub use router::{Ask, Event, Listener, Notice};
 pub use upstream::{Hub, Listing, Origin, Subscription, Upstream};

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Ask, Risk, Step};
+
 /// Declares an enum whose variants each have one fixed spelling in records, replies and manifests.
+#[macro_export]
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal),+ $(,)? }) => {
         $(#[$doc])*
@@ -20,6 +23,15 @@ macro_rules! words {
             }
         }
 
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                let words = Self::ALL.iter().map(|word| word.as_str());
+                Self::ALL.iter().copied().find(|word| word.as_str() == text).ok_or_else(|| $crate::text::suggestion(text, words))
+            }
+        }
+
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(self.as_str())
@@ -27,11 +39,10 @@ macro_rules! words {
         }
     };
 }
-pub(crate) use words;
 
 words! {
     /// The gates, in the order that a call meets them.
-    Gate { Schema = "schema", Scope = "scope", Policy = "policy", Data = "data", Approval = "approval", Record = "record" }
+    Gate { Schema = "schema", Scope = "scope", Policy = "policy", Data = "data", Risk = "risk", Approval = "approval", Record = "record" }
 }
 
 words! {
@@ -47,6 +58,7 @@ words! {
         SchemaChanged = "schema-changed",
         SchemaUnusable = "schema-unusable",
         ScopeCaller = "scope-caller",
+        ScopeFrozen = "scope-frozen",
         ScopeTool = "scope-tool",
         ScopeTarget = "scope-target",
         ScopePath = "scope-path",
@@ -74,13 +86,28 @@ words! {
         DlpOversize = "dlp-oversize",
         DlpSchema = "dlp-schema",
         DlpUnreadable = "dlp-unreadable",
-        ApprovalRequired = "approval-required",
+        RiskScore = "risk-score",
+        ApprovalPending = "approval-pending",
+        ApprovalRejected = "approval-rejected",
+        ApprovalExpired = "approval-expired",
+        ApprovalUsed = "approval-used",
+        ApprovalCancelled = "approval-cancelled",
+        ApprovalLimit = "approval-limit",
         ApprovalClaim = "approval-claim",
         RecordUnavailable = "record-unavailable",
     }
 }
 
 impl Reason {
+    /// The decision that goes with this reason.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Allowed => "allow",
+            Self::ApprovalPending => "pending",
+            _ => "deny",
+        }
+    }
+
     /// The gate that refuses with this reason.
     pub fn gate(self) -> Option<Gate> {
         Gate::ALL
@@ -125,6 +152,8 @@ pub struct Trace {
     #[serde(skip_serializing_if = "Option::is_none")]
     policy: Option<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    risk: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     schema: Option<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     scope: Option<Verdict>,
@@ -142,6 +171,7 @@ impl Trace {
             Gate::Scope => Some(&mut self.scope),
             Gate::Policy => Some(&mut self.policy),
             Gate::Data => Some(&mut self.data),
+            Gate::Risk => Some(&mut self.risk),
             Gate::Approval => Some(&mut self.approval),
             Gate::Record => None,
         }
@@ -153,8 +183,14 @@ pub struct Decision {
     pub trace: Trace,
     /// The rules that settled the policy gate's verdict, in the order of the rule files.
     pub rules: Vec<Arc<str>>,
-    /// Why earlier gates want a person to agree.
-    pub asks: Vec<String>,
+    /// Why the gates want a person to agree.
+    pub asks: Vec<Ask>,
+    /// Absent for a caller that the bundle does not know.
+    pub risk: Option<Risk>,
+    pub step: Option<Step>,
+    /// The call is pending, and an identical one has run before.
+    pub already_ran: bool,
+    /// Also for a call that is pending.
     pub refusal: Option<Refusal>,
 }
 
@@ -169,7 +205,16 @@ impl Decision {
     }
 
     pub fn word(&self) -> &'static str {
-        if self.refusal.is_some() { "deny" } else { "allow" }
+        self.reason().word()
+    }
+
+    /// The id of the request for approval that this decision opens, joins or rests on.
+    pub fn approval(&self) -> Option<&str> {
+        match self.step.as_ref()? {
+            Step::Open(request) => Some(&request.id),
+            Step::Redeem(id) | Step::Cite(id) => Some(id),
+            Step::Drop { pass, .. } => pass.as_deref(),
+        }
     }
 
     pub(crate) fn then(mut self, gate: Gate, judge: impl FnOnce(&mut Self) -> Result<(), Refusal>) -> Self {
@@ -180,8 +225,9 @@ impl Decision {
         self.refusal = judge(&mut self).err();
         if let Some(slot) = self.trace.slot(gate) {
             *slot = Some(match self.refusal {
+                Some(Refusal { reason: Reason::ApprovalPending, .. }) => Verdict::Ask,
                 Some(_) => Verdict::Deny,
-                None if self.asks.len() > asked => Verdict::Ask,
+                None if self.asks.len() > asked && gate != Gate::Approval => Verdict::Ask,
                 None => Verdict::Pass,
             });
         }

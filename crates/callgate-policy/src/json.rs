@@ -48,6 +48,13 @@ pub(crate) fn exact_map<'de, D: Deserializer<'de>>(input: D) -> Result<Map<Strin
     }
 }
 
+/// The same text for two values that differ only in the order of their keys.
+pub fn sorted(value: &Value) -> String {
+    let mut value = value.clone();
+    value.sort_all_objects();
+    value.to_string()
+}
+
 /// Whether a reader that ignores letter case, as Go's does, would take `key` for the different key `name`.
 pub fn is_lookalike(key: &str, name: &str) -> bool {
     fn fold(text: &str) -> impl Iterator<Item = char> {

@@ -10,6 +10,7 @@ pub mod json;
 mod lock;
 pub mod manifest;
 mod problem;
+mod risk;
 mod rules;
 mod schema;
 mod scope;
@@ -22,6 +23,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use approval::{Ask, Binding, MAX_PENDING, Person, REMEMBERED_MS, Request, RequestStatus, Step, Vote};
 pub use bundle::{Agent, Bundle, Method, Tool, View};
 pub use call::{Call, Caller, Claims, Facts, Moment, ResolvedPath, ToolRef};
 pub use callgate_detect::Detector;
@@ -31,11 +33,12 @@ pub use data::{DataFindings, settle};
 pub use decision::{Decision, Gate, Reason, Refusal, Trace, Verdict};
 pub use lock::{Lock, Server, changed_parts};
 pub use problem::{Problem, Problems};
+pub use risk::{Explained, ExplainedAxis, Profile, Risk, Threshold, explain_risk};
 pub use schema::mirror::Mirrored;
 pub use scope::Target;
 pub use scope::paths::absolute_path;
 pub use source::{LOCK_FILE, RULE_EXTENSION, Site, Source};
-pub use state::{Session, State};
+pub use state::{Frozen, Recalled, Session, State};
 
 /// Names this build's judgement in every record. It changes whenever the same input could be judged differently, so
 /// that a replay can tell drift from a mismatch.
@@ -91,33 +94,53 @@ pub fn inspect(bundle: &Bundle, call: &Call, facts: &Facts) -> Findings {
     findings
 }
 
+/// Everything that a decision rests on besides the bundle. A decision's payload holds it.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub call: &'a Call,
+    pub facts: &'a Facts,
+    pub findings: &'a Findings,
+    pub state: &'a State,
+    pub recalled: &'a Recalled,
+    pub now: Moment,
+}
+
 /// Runs the gates in order. The first denial ends the run, and the call is then charged nothing.
-pub fn decide(
-    bundle: &Bundle,
-    call: &Call,
-    facts: &Facts,
-    findings: &Findings,
-    state: &State,
-    now: Moment,
-) -> (Decision, State) {
-    let state = state.at(now);
-    // An unknown tool and an ungranted one look alike, so this comes before anything that would tell them apart.
-    let grant = match scope::grant(bundle, call) {
-        Ok(grant) => grant,
-        Err(refusal) => return (Decision::refused(refusal), state),
-    };
-    let arguments = findings.effective.as_ref().unwrap_or(&call.arguments);
-    let inputs = rules::Inputs { bundle, grant: &grant, call, arguments, findings, state: &state, now };
+pub fn decide(bundle: &Bundle, case: &Case<'_>) -> (Decision, State) {
+    let Case { call, facts, findings, now, .. } = *case;
+    let mut state = case.state.entered(now);
+    risk::decay(bundle, &mut state, now);
     let mut charged = state.clone();
-    let mut decision = Decision::default()
-        .then(Gate::Schema, |_| findings.schema.clone().map_or(Ok(()), Err))
-        .then(Gate::Scope, |_| {
-            findings.scope.clone().map_or_else(|| scope::limits::judge(&grant, facts, &mut charged, now), Err)
-        })
-        .then(Gate::Policy, |decision| rules::judge(&inputs, decision))
-        .then(Gate::Data, |decision| data::judge(grant.tool, facts, &findings.data, &mut charged, now, decision))
-        .then(Gate::Approval, |decision| approval::judge(grant.tool, call, &state, decision));
-    let Some(refusal) = &mut decision.refusal else { return (decision, charged) };
-    data::placeholders::keep_values_out(refusal, grant.tool, call, facts);
+    // An unknown tool and an ungranted one look alike, so this comes before anything that would tell them apart.
+    let decision = match scope::unfrozen_grant(bundle, call, case.recalled.frozen) {
+        Err(refusal) => {
+            let risk = scope::Standing::of(bundle, &call.caller).map(|who| risk::score(bundle, who, &state, now));
+            Decision { risk: risk.ok(), ..Decision::refused(refusal) }
+        }
+        Ok(grant) => {
+            risk::observe(bundle, case, &mut charged);
+            let (tool, risk) = (grant.tool, risk::score(bundle, grant.standing, &charged, now));
+            let arguments = findings.effective.as_ref().unwrap_or(&call.arguments);
+            let inputs = rules::Inputs { bundle, grant: &grant, call, arguments, findings, state: &state, risk, now };
+            let mut decision = Decision { risk: Some(risk), ..Decision::default() }
+                .then(Gate::Schema, |_| findings.schema.clone().map_or(Ok(()), Err))
+                .then(Gate::Scope, |_| {
+                    findings.scope.clone().map_or_else(|| scope::limits::judge(&grant, facts, &mut charged, now), Err)
+                })
+                .then(Gate::Policy, |decision| rules::judge(&inputs, decision))
+                .then(Gate::Data, |decision| data::judge(tool, facts, &findings.data, &mut charged, now, decision))
+                .then(Gate::Risk, |decision| risk::judge(bundle, tool, risk, decision))
+                .then(Gate::Approval, |decision| {
+                    approval::judge(bundle, tool, case, (&mut state, &mut charged), decision)
+                });
+            decision
+                .refusal
+                .iter_mut()
+                .for_each(|refusal| data::placeholders::keep_values_out(refusal, tool, call, facts));
+            decision
+        }
+    };
+    let Some(refusal) = &decision.refusal else { return (decision, charged) };
+    risk::remember(bundle, case, refusal.reason, &mut state);
     (decision, state)
 }

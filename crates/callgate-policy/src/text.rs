@@ -3,12 +3,16 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-/// Spells out control and direction characters, so that a value cannot move the cursor or reorder a line.
+/// Spells out control, direction and invisible characters, so that a value cannot move the cursor, reorder a line or
+/// hide a part of itself.
 pub fn visible(text: &str) -> Cow<'_, str> {
     let hidden = |c: char| {
         c.is_control()
-            || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
-            || matches!(c, '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+            || matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}')
+            || matches!(c, '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
+            || matches!(c, '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{ffa0}')
+            || matches!(c, '\u{fff0}'..='\u{fffb}' | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}')
+            || matches!(c, '\u{e0000}'..='\u{e0fff}')
     };
     if !text.contains(hidden) {
         return text.into();
@@ -31,6 +35,11 @@ pub fn clipped(text: &str, chars: usize) -> Cow<'_, str> {
 /// A value of bounded length, between backticks.
 pub fn quoted(text: &str) -> String {
     format!("`{}`", visible(&clipped(text, 300)))
+}
+
+/// A time in UTC, to the second.
+pub fn clock(unix_ms: i64) -> String {
+    format!("{:.0}", jiff::Timestamp::from_millisecond(unix_ms).unwrap_or_default())
 }
 
 /// The first few items, and how many were left out.

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use callgate_policy::manifest::Span;
 use clap::{Args, Parser, Subcommand};
 
+use crate::commands;
+
 /// A firewall for AI agents' tool calls.
 #[derive(Parser)]
 #[command(
@@ -62,6 +64,21 @@ pub enum Command {
     /// Issue, list and revoke bearer tokens
     #[command(subcommand)]
     Token(TokenCommand),
+    /// Issue, list and revoke operators' tokens, for the console and the operator API
+    #[command(subcommand)]
+    Operator(commands::operator::Command),
+    /// See and answer the calls that wait for a person
+    #[command(subcommand)]
+    Approvals(commands::approvals::Command),
+    /// Show an agent's risk score axis by axis, and what would lower it
+    Risk(commands::risk::Flags),
+    /// List, elevate and reset callers' sessions
+    #[command(subcommand)]
+    Session(commands::controls::Session),
+    /// Refuse every call of an agent, for a user or to a tool, and cancel their approvals
+    Freeze(commands::controls::Freeze),
+    /// Lift a freeze
+    Unfreeze(commands::controls::Freeze),
     /// Read and verify the signed log
     #[command(subcommand)]
     Log(LogCommand),
@@ -133,9 +150,9 @@ pub enum LogCommand {
         id: String,
     },
     /// Find records, newest first
-    Search(Box<crate::commands::search::Search>),
+    Search(Box<commands::search::Search>),
     /// List the newest records, oldest first, and follow the log
-    Tail(Box<crate::commands::search::Tail>),
+    Tail(Box<commands::search::Tail>),
     /// Write the whole log as JSON Lines on standard output
     Export {
         /// Include arguments and findings, decrypted; `replay` needs them

@@ -41,6 +41,12 @@ fn run(cli: &Cli) -> Result<Found, Failure> {
         Command::Login { upstream, no_browser } => commands::login::run(cli, upstream, !no_browser),
         Command::Serve(options) => commands::serve::http(cli, options),
         Command::Token(command) => commands::token::run(cli, command),
+        Command::Operator(command) => commands::operator::run(cli, command),
+        Command::Approvals(command) => commands::approvals::run(cli, command),
+        Command::Risk(flags) => commands::risk::run(cli, flags),
+        Command::Session(command) => commands::controls::session(cli, command),
+        Command::Freeze(flags) => commands::controls::freeze(cli, flags, true),
+        Command::Unfreeze(flags) => commands::controls::freeze(cli, flags, false),
         Command::Log(command) => commands::log::run(cli, command),
         Command::Replay { file } => commands::replay::run(cli, file.as_deref()),
     }

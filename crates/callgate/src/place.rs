@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use callgate_gateway::files::Location;
-use callgate_ledger::Store;
-use callgate_policy::text::{quoted, suggestion};
+use callgate_ledger::{Operator, Store, Via};
 use callgate_policy::{Bundle, Caller, Source};
 use etcetera::BaseStrategy;
 
@@ -48,21 +47,34 @@ fn default_state(dir: &Path, manifest: &str) -> Result<PathBuf, Failure> {
 }
 
 impl Who {
+    pub fn as_given(&self) -> Caller {
+        Caller { agent: self.agent.clone(), user: self.user.clone(), task: self.task.clone() }
+    }
+
     /// The caller, if the bundle has one like it.
     pub fn caller(&self, bundle: &Bundle) -> Result<Caller, Failure> {
-        let unknown = |what: &str, name: &str, help: String| Failure::Usage(format!("{what} {}; {help}", quoted(name)));
-        let names = bundle.agents().map(|agent| agent.name.as_str());
-        let agent = bundle
-            .agent(&self.agent)
-            .ok_or_else(|| unknown("the manifest has no agent", &self.agent, suggestion(&self.agent, names)))?;
-        if let Some(task) = self.task.as_ref().filter(|task| !agent.task_names().any(|name| name == *task)) {
-            return Err(unknown("this agent has no task", task, suggestion(task, agent.task_names())));
+        bundle.check_caller(&self.as_given()).map(|()| self.as_given()).map_err(Failure::Usage)
+    }
+}
+
+const OPERATOR_TOKEN: &str = "CALLGATE_OPERATOR_TOKEN";
+
+/// The operator whose token is in the environment, or else the person who holds the state folder.
+pub fn signed_in(store: &Store) -> Result<Operator, Failure> {
+    let Some(token) = std::env::var(OPERATOR_TOKEN).ok().filter(|token| !token.is_empty()) else {
+        return Ok(Operator::local(operator(), Via::Cli));
+    };
+    let unknown = || Failure::Usage(format!("{OPERATOR_TOKEN} is no operator's token, or has expired or was revoked"));
+    store.operator(token.trim().as_bytes(), Via::Cli)?.ok_or_else(unknown)
+}
+
+/// Tells someone who showed no token how to.
+pub fn advise(error: callgate_ledger::Error, operator: &Operator) -> Failure {
+    match error {
+        callgate_ledger::Error::Forbidden(why) if operator.local => {
+            Failure::Usage(format!("{why}; set {OPERATOR_TOKEN} to a token from `callgate operator issue NAME`"))
         }
-        let caller = Caller { agent: self.agent.clone(), user: self.user.clone(), task: self.task.clone() };
-        if bundle.view(&caller, None).is_err() {
-            return Err(unknown("`require_user` is set for agent", &self.agent, "add --user".to_owned()));
-        }
-        Ok(caller)
+        other => other.into(),
     }
 }
 

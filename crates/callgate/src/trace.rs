@@ -1,8 +1,11 @@
-//! Shows a decision gate by gate.
+//! The parts from which decisions and requests are shown in a terminal.
 
 use std::io::IsTerminal;
 
+use callgate_policy::text::{clipped, visible};
 use callgate_policy::{Gate, Trace, Verdict};
+
+use crate::failure::say;
 
 /// `schema pass > scope DENY > policy - > approval - > record pass`
 pub fn line(trace: Trace, recorded: bool) -> String {
@@ -23,4 +26,9 @@ pub fn line(trace: Trace, recorded: bool) -> String {
 pub fn paint(code: &str, text: &str) -> String {
     let plain = !std::io::stdout().is_terminal() || std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     if plain { text.to_owned() } else { format!("\x1b[{code}m{text}\x1b[0m") }
+}
+
+/// One labelled line, unless the value is empty.
+pub fn row(label: &str, value: &str) -> std::io::Result<()> {
+    if value.is_empty() { Ok(()) } else { say!("  {label:14} {}", visible(&clipped(value, 4000))) }
 }

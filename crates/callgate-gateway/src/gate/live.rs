@@ -35,10 +35,10 @@ impl Live {
     pub fn successor(&self, hub: &Hub) -> Result<Self, Error> {
         // The epoch is read first: whatever changes after it makes this view stale, never wrong.
         let epoch = hub.store.epoch()?;
-        let active = hub.store.active()?.ok_or(Error::NoBundle)?;
+        let active = hub.store.active()?.ok_or(callgate_ledger::Error::NoBundle)?;
         let mut bundle = Arc::clone(&self.bundle);
         if !active.is(&bundle) {
-            bundle = Bundle::restore(hub.store.source(&active.digest)?, active.site)?.into();
+            bundle = hub.store.active_bundle()?;
             tracing::info!("deciding under policy {} from {}", bundle.version(), bundle.site().dir);
         }
         let connect = |(name, entry): (&str, _)| {

@@ -1,7 +1,9 @@
 //! The one path from any front door to a tool: prepare, inspect, decide and record, dispatch.
 
+mod announce;
 mod auth;
 mod crowd;
+mod hold;
 mod lanes;
 mod live;
 mod release;
@@ -10,14 +12,14 @@ mod reply;
 mod rounds;
 mod run;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use callgate_ledger::record::{Door, Rejection};
 use callgate_ledger::{Answer, Decided, Ledger, Store, Submission};
 use callgate_mcp::{Hub, Notice, Origin, Upstream};
 use callgate_policy::{
-    Bundle, Call, Caller, Decision, Facts, Findings, Reason, Refusal, Tool, View, inspect, placeholders_in,
+    Bundle, Call, Caller, Decision, Facts, Findings, Reason, Refusal, Step, Tool, View, inspect, placeholders_in,
 };
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{broadcast, watch};
@@ -33,6 +35,7 @@ pub(crate) use self::rounds::InputRequired;
 pub(crate) use self::run::Admitted;
 use self::run::Route;
 use crate::mcp::OpenRounds;
+use crate::webhook::Outbox;
 use crate::{Error, resolve};
 
 /// How long a list waits for a slow upstream before it goes on without.
@@ -44,6 +47,8 @@ pub struct Gate {
     hub: Hub,
     lanes: Arc<lanes::Lanes>,
     crowd: Arc<crowd::Crowd>,
+    holders: Arc<hold::Holders>,
+    outbox: Outbox,
     failures: Mutex<auth::Failures>,
     pub(crate) open_rounds: OpenRounds,
     /// Becomes true at shutdown, so that requests which would never end do.
@@ -56,6 +61,8 @@ pub struct Via<'a> {
     pub(crate) door: Door,
     pub(crate) origin: Origin<'a>,
     pub(crate) seat: Option<&'a Seat>,
+    /// Loses its owner when a client hangs up on a request that goes on without it.
+    pub(crate) presence: Option<&'a Weak<()>>,
     /// A later round of a request that has been charged.
     pub(crate) continued: bool,
     /// A round that only hands input to a call under way, which holds the place for both.
@@ -66,7 +73,15 @@ pub struct Via<'a> {
 
 impl From<Door> for Via<'_> {
     fn from(door: Door) -> Self {
-        Self { door, origin: Origin::default(), seat: None, continued: false, joining: false, glancing: false }
+        Self {
+            door,
+            origin: Origin::default(),
+            seat: None,
+            presence: None,
+            continued: false,
+            joining: false,
+            glancing: false,
+        }
     }
 }
 
@@ -86,6 +101,8 @@ impl Gate {
             hub,
             lanes: Arc::default(),
             crowd: Arc::default(),
+            holders: Arc::default(),
+            outbox: Outbox::default(),
             failures: Mutex::default(),
             open_rounds: OpenRounds::default(),
             draining: watch::Sender::new(false),
@@ -96,6 +113,16 @@ impl Gate {
 
     /// Judges one request and records the decision. Only what this returns can run it.
     pub(crate) async fn admit(&self, identity: &Identity, call: Call, via: Via<'_>) -> Result<Admitted, Rejected> {
+        match self.judge(identity, call, via).await? {
+            (admitted, Some(call)) if matches!(via.door, Door::McpStdio | Door::McpHttp) => {
+                Box::pin(self.hold(identity, (admitted, call), via)).await
+            }
+            (admitted, _) => Ok(admitted),
+        }
+    }
+
+    /// Makes one decision. A call that is pending comes back with it.
+    async fn judge(&self, identity: &Identity, call: Call, via: Via<'_>) -> Result<(Admitted, Option<Call>), Rejected> {
         let (mut live, store) = (self.live(), Arc::clone(&self.hub.store));
         let place = self.crowd.enter(&identity.caller, &live.bundle);
         let (bundle, token) = (Arc::clone(&live.bundle), identity.token_id());
@@ -120,15 +147,18 @@ impl Gate {
             let policy = Arc::clone(live.bundle.version());
             let cause = match self.ledger.decide(submission).await {
                 Answer::Decided(decided) => {
-                    let Decided { decision, record, permit, delegated } = *decided;
-                    let arguments = delegated.and_then(|judged| judged.findings.effective);
-                    return Ok(Admitted::new(
-                        Judged { decision, record: Some(record), policy, arguments, ran: None },
-                        permit,
-                        route,
-                        place,
-                        store,
-                    ));
+                    let Decided { decision, record, permit, submission } = *decided;
+                    let (arguments, pending) = match (submission, decision.reason()) {
+                        (Some(delegated), Reason::Allowed) => (delegated.findings.effective, None),
+                        (Some(pending), Reason::ApprovalPending) => (None, Some(pending.call)),
+                        _ => (None, None),
+                    };
+                    if let (Some(Step::Open(request)), Some(call)) = (&decision.step, &pending) {
+                        announce::announce(&self.outbox, &live.bundle, call, request);
+                    }
+                    let place = place.filter(|_| permit.is_some());
+                    let judged = Judged { decision, record: Some(record), policy, arguments, ran: None };
+                    return Ok((Admitted::new(judged, permit, route, place, store), pending));
                 }
                 Answer::Unavailable(cause) => cause,
                 Answer::Stale(stale) => match self.refresh() {
@@ -143,13 +173,8 @@ impl Gate {
                 "This call was not run, because it could not be recorded: {cause}. Try again later, or tell the user."
             );
             let decision = Decision::refused(Refusal::new(Reason::RecordUnavailable, message));
-            return Ok(Admitted::new(
-                Judged { decision, record: None, policy, arguments: None, ran: None },
-                None,
-                route,
-                None,
-                store,
-            ));
+            let judged = Judged { decision, record: None, policy, arguments: None, ran: None };
+            return Ok((Admitted::new(judged, None, route, None, store), None));
         }
     }
 
@@ -265,6 +290,7 @@ impl Gate {
         for upstream in upstreams {
             upstream.stopped().await;
         }
+        self.outbox.flush().await;
         self.record_failures(true);
         self.ledger.close();
     }
@@ -273,7 +299,7 @@ impl Gate {
         (self.hub.changed.subscribe(), self.hub.notices.subscribe())
     }
 
-    async fn keep_house(gate: std::sync::Weak<Self>) {
+    async fn keep_house(gate: Weak<Self>) {
         loop {
             tokio::time::sleep(Duration::from_millis(500)).await;
             let Some(gate) = gate.upgrade() else { return };

@@ -75,6 +75,11 @@ pub(crate) struct Summary<'a> {
     reason: Reason,
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval: Option<&'a str>,
+    /// The call is pending, and an identical one has run before.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    already_ran: bool,
     policy_version: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     record: Option<&'a RecordId>,
@@ -93,6 +98,8 @@ impl Judged {
             gate: (reason != Reason::Allowed).then(|| reason.gate()).flatten(),
             reason,
             message: refusal.or_else(|| self.ran.as_ref()?.message()),
+            approval: self.decision.approval(),
+            already_ran: self.decision.already_ran,
             policy_version: &self.policy,
             record: self.record.as_ref(),
             arguments: self.arguments.as_ref(),
@@ -119,6 +126,10 @@ impl Judged {
                 return ran.message().map_or_else(|| reply.clone(), |note| self.annotate(&reply, &note));
             }
             (Some(Ran { reply: Err(message), .. }), _) => message.clone(),
+            (None, Some(Refusal { reason: reason @ Reason::ApprovalPending, message })) => {
+                let id = self.decision.approval().unwrap_or_default();
+                format!("Held by callgate ({reason}, request {id}): {message}")
+            }
             (None, Some(refusal)) => format!("Refused by callgate ({}): {}", refusal.reason, refusal.message),
             (None, None) => "This call was allowed and not run.".to_owned(),
         };

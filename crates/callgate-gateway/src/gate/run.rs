@@ -42,6 +42,10 @@ impl Admitted {
         Self { judged, permit, route, store, _place: place }
     }
 
+    pub(super) fn approval(&self) -> Option<&str> {
+        self.judged.decision.approval()
+    }
+
     /// The call as it arrived, if its upstream may want it again with more input.
     pub(super) fn repeatable(&self) -> Option<Call> {
         let (Some(permit), Route::To(upstream)) = (&self.permit, &self.route) else { return None };

@@ -35,7 +35,7 @@ impl Server {
         let describe = |tool: &Tool| {
             let mut definition = tool.definition(&tool.id);
             let extra =
-                [("id", json!(tool.id)), ("effect", json!(tool.effect)), ("approval", tool.needs_approval.into())];
+                [("id", json!(tool.id)), ("effect", json!(tool.effect)), ("approval", tool.approval.is_some().into())];
             definition
                 .as_object_mut()
                 .into_iter()

@@ -39,7 +39,7 @@ impl Server {
         let client = session
             .as_ref()
             .map_or_else(|| Client::new(only.map(str::to_owned), None), |session| Arc::clone(&session.client));
-        let from = Sender { gate: Arc::clone(&self.gate), identity, door: Door::McpHttp, client };
+        let from = Sender { gate: Arc::clone(&self.gate), identity, door: Door::McpHttp, client, presence: None };
         match (&head.method, id.zip(session.as_ref())) {
             (&Method::POST, _) => self.post(from, &head.headers, body::read(&head.headers, body).await).await,
             (&Method::GET, Some((_, session))) => {
@@ -83,8 +83,8 @@ impl Server {
     }
 
     /// Plain JSON if the reply is the first thing to come, and a stream otherwise.
-    async fn answer(&self, request: mcp::Request) -> Result<Response, Rejected> {
-        let (id, modern) = (request.id.clone(), request.modern);
+    async fn answer(&self, mut request: mcp::Request) -> Result<Response, Rejected> {
+        let (id, modern, presence) = (request.id.clone(), request.modern, request.attend());
         let (output, messages) = request.may_stream().then(|| mpsc::channel(STREAM_QUEUE)).unzip();
         // Since 2026-07-28, to hang up is to cancel. Before, it is not.
         let mut work = Detached::new(request.answer(output.clone()), self.busy(), !modern);
@@ -101,7 +101,10 @@ impl Server {
             let done = tokio::select! {
                 biased;
                 done = async { if let Some(done) = done { done } else { (&mut work).await } } => done,
-                () = output.closed(), if modern => None,
+                () = output.closed() => {
+                    drop(presence);
+                    None
+                }
             };
             if let Some(reply) = done {
                 drop(output.send(reply.unwrap_or_else(Reply::from).response(&id)).await);

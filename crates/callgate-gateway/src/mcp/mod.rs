@@ -36,6 +36,8 @@ pub(crate) struct Sender {
     pub identity: Identity,
     pub door: Door,
     pub client: Arc<Client>,
+    /// See [`Via::presence`].
+    pub presence: Option<std::sync::Weak<()>>,
 }
 
 pub(crate) struct Request {
@@ -120,7 +122,7 @@ impl Sender {
         Profile { capabilities: can_be_asked.then(|| Arc::new(capabilities)), level, seat }
     }
 
-    fn via<'a>(&self, profile: &'a Profile, listener: Option<&'a Listener>) -> Via<'a> {
+    fn via<'a>(&'a self, profile: &'a Profile, listener: Option<&'a Listener>) -> Via<'a> {
         let origin = Origin {
             listener,
             capabilities: profile.capabilities.as_deref(),
@@ -130,6 +132,7 @@ impl Sender {
             door: self.door,
             origin,
             seat: profile.seat.as_deref(),
+            presence: self.presence.as_ref(),
             continued: false,
             joining: false,
             glancing: false,
@@ -163,6 +166,13 @@ impl Request {
 
     fn progress_token(&self) -> Option<&Value> {
         self.params.get("_meta")?.get("progressToken")
+    }
+
+    /// The request's caller counts as present for as long as the result is kept.
+    pub fn attend(&mut self) -> Arc<()> {
+        let presence = Arc::new(());
+        self.from.presence = Some(Arc::downgrade(&presence));
+        presence
     }
 
     pub fn sender(&self) -> &Sender {
@@ -245,7 +255,7 @@ impl Request {
 
     /// A client on stdio has the process to itself, and only now is it known which connections it needs.
     fn warm(&self) {
-        let Sender { gate, identity, door, client } = &self.from;
+        let Sender { gate, identity, door, client, .. } = &self.from;
         if *door == Door::McpStdio {
             gate.warm_for(&identity.caller, client.only.as_deref(), self.from.via(&self.profile, None));
         }

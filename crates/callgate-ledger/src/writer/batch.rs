@@ -4,14 +4,15 @@ use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use callgate_policy::{Caller, Decision, EVALUATOR, Reason, Refusal, decide, settle};
+use callgate_policy::{Caller, Case, Decision, EVALUATOR, Reason, Refusal, decide, settle};
 
 use super::queue::{Queue, Settling, Work};
 use super::states::States;
 use super::{Answer, Decided, Settlement, Submission};
 use crate::chain::{Extras, Transaction};
 use crate::payload::Salt;
-use crate::record::{self, Door, RecordId, Status};
+use crate::people::approvals;
+use crate::record::{self, Door, Links, RecordId, Status};
 use crate::{Error, Payload, Permit, Store, store, vault};
 
 pub(super) struct Writer {
@@ -67,7 +68,8 @@ impl Writer {
                 for ((submission, answer), written) in self.work.calls.drain(..).zip(written) {
                     // If the caller has left, the permit is dropped here and records that the call did not run.
                     if let Err(Answer::Decided(decided)) = answer.send(conclude(submission, written, &self.queue))
-                        && decided.delegated.is_some()
+                        && decided.decision.refusal.is_none()
+                        && decided.permit.is_none()
                     {
                         self.queue.push_outcome(decided.record, record::Outcome::caller_left());
                     }
@@ -117,12 +119,12 @@ fn write(log: &mut Transaction<'_>, work: &Work, states: &mut States) -> Result<
     let verdicts = verdicts.collect::<Result<_, _>>()?;
     for (rejection, detail, _) in &work.rejections {
         let payload = serde_json::json!({ "salt": log.salt()?.as_str(), "message": detail });
-        log.append_with_payload(rejection, &payload)?;
+        log.append_with_payload(rejection, Extras::default(), &payload)?;
     }
     let written =
         work.calls.iter().map(|(call, _)| (call.epoch == epoch).then(|| write_decision(log, call, states)).transpose());
     let written = written.collect::<Result<_, _>>()?;
-    states.save(log).map(|()| (verdicts, written))
+    states.save(log, work.calls.is_empty() && work.settlings.is_empty()).map(|()| (verdicts, written))
 }
 
 fn write_settled(
@@ -148,8 +150,13 @@ fn write_settled(
 fn write_decision(log: &mut Transaction<'_>, submission: &Submission, states: &mut States) -> Result<Written, Error> {
     let Submission { bundle, call, facts, findings, .. } = submission;
     let (now, salt) = (bundle.moment(log.now()), log.salt()?);
-    let slot = states.read(log, &call.caller)?;
-    let (decision, next) = decide(bundle, call, facts, findings, &slot.state, now);
+    let granted = bundle.granted_tool(call);
+    let (recalled, slot) = states.recall(log, submission, granted)?;
+    let (mut decision, next) =
+        decide(bundle, &Case { call, facts, findings, state: &slot.state, recalled: &recalled, now });
+    if let Some((step, tool)) = decision.step.as_mut().zip(granted) {
+        approvals::take_step(log, step, (&slot.session, tool), submission, &recalled)?;
+    }
     let Caller { agent, task, .. } = &*call.caller;
     let asked_for = Some(call.tool.as_str()).filter(|name| is_tool_name(name));
     let body = record::Decision {
@@ -161,12 +168,13 @@ fn write_decision(log: &mut Transaction<'_>, submission: &Submission, states: &m
         outcome: (submission.door == Door::Decisions && decision.refusal.is_none()).then_some(Status::Delegated),
         policy: (&**bundle.version()).into(),
         reason: decision.reason(),
+        risk: decision.risk,
         rules: decision.rules.as_slice().into(),
         session: slot.session.as_str().into(),
         state: Some(slot.version).filter(|version| *version > 0),
         task: task.as_deref().map(Into::into),
         token: submission.token.as_deref().map(Into::into),
-        tool: bundle.named_tool(call).map(|tool| &*tool.id).or(asked_for).map(Into::into),
+        tool: granted.or_else(|| bundle.named_tool(call)).map(|tool| &*tool.id).or(asked_for).map(Into::into),
         user: slot.user.as_deref().map(Into::into),
     };
     let payload = Payload {
@@ -175,11 +183,16 @@ fn write_decision(log: &mut Transaction<'_>, submission: &Submission, states: &m
         facts: Cow::Borrowed(facts),
         findings: Cow::Borrowed(findings),
         state: Cow::Borrowed(&slot.state),
+        recalled: Cow::Borrowed(&recalled),
         now,
         message: decision.refusal.as_ref().map(|refusal| refusal.message.as_str().into()),
     };
-    let record = log.append_with_payload(&body, &payload)?;
+    let links = Links { approval: decision.approval().map(str::to_owned), decision: None };
+    let record = log.append_with_payload(&body, Extras::linked(links), &payload)?;
     states.update(log, &call.caller, next)?;
+    if let Some(tool) = granted.filter(|_| decision.refusal.is_none()) {
+        states.learn(log, submission, tool)?;
+    }
     Ok(Written { decision, record, salt })
 }
 
@@ -190,10 +203,9 @@ fn is_tool_name(text: &str) -> bool {
 
 fn conclude(submission: Box<Submission>, written: Option<Written>, queue: &Arc<Queue>) -> Answer {
     let Some(Written { decision, record, salt }) = written else { return Answer::Stale(submission) };
-    let (permit, delegated) = match (decision.refusal.is_none(), submission.door) {
-        (true, Door::Decisions) => (None, Some(submission)),
-        (true, _) => (Some(Permit::new(submission, record.clone(), salt, Arc::clone(queue))), None),
-        (false, _) => (None, None),
+    let (permit, submission) = match decision.refusal.is_none() && submission.door != Door::Decisions {
+        true => (Some(Permit::new(submission, record.clone(), salt, Arc::clone(queue))), None),
+        false => (None, Some(submission)),
     };
-    Answer::Decided(Box::new(Decided { decision, record, permit, delegated }))
+    Answer::Decided(Box::new(Decided { decision, record, permit, submission }))
 }

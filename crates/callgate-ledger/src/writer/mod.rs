@@ -53,8 +53,8 @@ pub struct Decided {
     pub record: RecordId,
     /// There is one for an allow, unless the caller runs the tool itself.
     pub permit: Option<Permit>,
-    /// In that case, what was judged.
-    pub delegated: Option<Box<Submission>>,
+    /// What was judged, where no permit holds it.
+    pub submission: Option<Box<Submission>>,
 }
 
 pub struct Ledger {

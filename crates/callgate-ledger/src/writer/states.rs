@@ -1,38 +1,52 @@
-//! Callers' state: read and written inside the decision's transaction, and kept in memory while no other process writes.
+//! What decisions read and change: callers' state, agents' profiles and freezes. It is read and written inside the
+//! decision's transaction, and kept in memory while nothing else writes.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use callgate_policy::{Caller, Session, State};
+use callgate_policy::{Caller, Profile, Recalled, State, Tool};
+use foldhash::HashMap;
 use rusqlite::{OptionalExtension, params};
 
+use super::Submission;
 use crate::chain::Transaction;
-use crate::{Error, vault};
+use crate::people::approvals::{self, Bound};
+use crate::{CallerState, Error, Freeze, vault};
 
 const MAX_KEPT: usize = 100_000;
 
+/// How long a busy caller's count of calls may stay unwritten. Losing it can only make the risk score miss a jump.
+const COUNT_DELAY: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
 pub(super) struct States {
-    slots: HashMap<Arc<Caller>, Slot, foldhash::fast::RandomState>,
+    slots: HashMap<Arc<Caller>, Slot>,
     changed: Vec<Arc<Caller>>,
+    counted: Vec<Arc<Caller>>,
+    counts_written: Option<Instant>,
+    /// With whether each has changed.
+    profiles: HashMap<String, (Profile, bool)>,
+    learnt: bool,
+    freezes: Option<Vec<Freeze>>,
     swept: Option<Instant>,
 }
 
-pub(super) struct Slot {
-    /// The pseudonyms of the caller and of its user.
-    pub session: String,
-    pub user: Option<String>,
-    /// How often the state has changed.
-    pub version: i64,
-    pub state: State,
-    dirty: bool,
+struct Slot {
+    kept: CallerState,
+    unwritten: Unwritten,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Unwritten {
+    Nothing,
+    Count,
+    Change,
 }
 
 impl States {
     pub fn begin(&mut self, log: &Transaction<'_>) -> Result<(), Error> {
         if log.follows_other_writes() || self.slots.len() > MAX_KEPT {
-            self.slots.clear();
+            *self = Self { swept: self.swept, ..Self::default() };
         }
         if self.swept.is_none_or(|swept| swept.elapsed() > Duration::from_hours(1)) {
             self.swept = Some(Instant::now());
@@ -41,56 +55,97 @@ impl States {
         Ok(())
     }
 
-    pub fn read(&mut self, log: &Transaction<'_>, caller: &Arc<Caller>) -> Result<&Slot, Error> {
+    pub fn read(&mut self, log: &Transaction<'_>, caller: &Arc<Caller>) -> Result<&CallerState, Error> {
         if !self.slots.contains_key(caller) {
-            self.slots.insert(Arc::clone(caller), Slot::load(log, caller)?);
+            let kept = CallerState::load(log.db(), log.keys(), caller)?;
+            self.slots.insert(Arc::clone(caller), Slot { kept, unwritten: Unwritten::Nothing });
         }
-        self.slots.get(caller).ok_or_else(|| Error::Damaged("a caller's state was lost".to_owned()))
+        self.slots.get(caller).map(|slot| &slot.kept).ok_or_else(|| Error::Damaged("a caller's state was lost".into()))
     }
 
-    pub fn update(&mut self, log: &Transaction<'_>, caller: &Arc<Caller>, state: State) -> Result<(), Error> {
-        let Some(slot) = self.slots.get_mut(caller).filter(|slot| slot.state != state) else { return Ok(()) };
-        if slot.state.session.is_some_and(|old| state.session.is_none_or(|new| new.since_ms != old.since_ms)) {
-            vault::forget(log, &slot.session)?;
+    /// `granted` is the call's tool, if its caller has it.
+    pub fn recall(
+        &mut self,
+        log: &Transaction<'_>,
+        submission: &Submission,
+        granted: Option<&Tool>,
+    ) -> Result<(Recalled, &CallerState), Error> {
+        let (Submission { bundle, call, findings, .. }, mut recalled) = (submission, Recalled::default());
+        let freezes = match &mut self.freezes {
+            Some(freezes) => freezes,
+            unread => unread.insert(Freeze::all(log.db(), log.keys())?),
+        };
+        let stopping = freezes.iter().filter(|freeze| freeze.stops(&call.caller, granted.map(|tool| &*tool.id)));
+        recalled.frozen = stopping.map(|freeze| freeze.kind).min();
+        if let Some(tool) = granted {
+            self.profile(log, &call.caller.agent)?.0.recall(bundle, tool, findings, &mut recalled);
         }
-        (slot.state, slot.version) = (state, slot.version + 1);
-        if !std::mem::replace(&mut slot.dirty, true) {
-            self.changed.push(Arc::clone(caller));
+        let kept = self.read(log, &call.caller)?;
+        if let Some(tool) =
+            granted.filter(|_| kept.state.has_asked(log.now().as_millisecond()) || call.claims.approval.is_some())
+        {
+            let bound = Bound::of(log.keys(), &kept.session, tool, submission);
+            approvals::recall(log, &kept.session, &bound, submission, &mut recalled)?;
+        }
+        Ok((recalled, kept))
+    }
+
+    pub fn update(&mut self, log: &Transaction<'_>, caller: &Arc<Caller>, next: State) -> Result<(), Error> {
+        let Some(slot) = self.slots.get_mut(caller).filter(|slot| slot.kept.state != next) else { return Ok(()) };
+        let (unwritten, list) = if slot.kept.state.only_counts_on_to(&next) {
+            slot.kept.state = next;
+            (Unwritten::Count, &mut self.counted)
+        } else {
+            slot.kept.change(log, next)?;
+            (Unwritten::Change, &mut self.changed)
+        };
+        if slot.unwritten < unwritten {
+            slot.unwritten = unwritten;
+            list.push(Arc::clone(caller));
         }
         Ok(())
     }
 
-    pub fn save(&mut self, log: &Transaction<'_>) -> Result<(), Error> {
+    /// Adds an allowed call to its agent's profile.
+    pub fn learn(&mut self, log: &Transaction<'_>, submission: &Submission, tool: &Tool) -> Result<(), Error> {
+        let (profile, changed) = self.profile(log, &submission.call.caller.agent)?;
+        if profile.learn(&submission.bundle, tool, &submission.findings) {
+            *changed = true;
+            self.learnt = true;
+        }
+        Ok(())
+    }
+
+    /// `quiet` says that no call is waiting, and that this commit may be the last for a while.
+    pub fn save(&mut self, log: &mut Transaction<'_>, quiet: bool) -> Result<(), Error> {
+        if !self.counted.is_empty() && (quiet || self.counts_written.is_none_or(|at| at.elapsed() > COUNT_DELAY)) {
+            self.counts_written = Some(Instant::now());
+            self.changed.append(&mut self.counted);
+        }
         for caller in self.changed.drain(..) {
-            let Some(slot) = self.slots.get_mut(&caller) else { continue };
-            let values = params![
-                slot.session,
-                slot.version,
-                serde_json::to_string(&slot.state)?,
-                slot.state.session.map(Session::ends_ms)
-            ];
-            log.db().prepare_cached("INSERT OR REPLACE INTO states VALUES (?, ?, ?, ?)")?.execute(values)?;
-            slot.dirty = false;
+            if let Some(slot) = self.slots.get_mut(&caller).filter(|slot| slot.unwritten != Unwritten::Nothing) {
+                slot.kept.save(log)?;
+                slot.unwritten = Unwritten::Nothing;
+            }
+        }
+        if !std::mem::take(&mut self.learnt) {
+            return Ok(());
+        }
+        for (agent, (profile, changed)) in self.profiles.iter_mut().filter(|(_, (_, changed))| *changed) {
+            let values = params![agent, log.seal(profile)?];
+            log.db().prepare_cached("INSERT OR REPLACE INTO profiles VALUES (?, ?)")?.execute(values)?;
+            *changed = false;
         }
         Ok(())
     }
-}
 
-impl Slot {
-    fn load(log: &Transaction<'_>, caller: &Caller) -> Result<Self, Error> {
-        let session = log.keys().session(caller);
-        let mut query = log.db().prepare_cached("SELECT version, state FROM states WHERE key = ?")?;
-        let (version, state) =
-            match query.query_row([&session], |row| Ok((row.get(0)?, row.get::<_, String>(1)?))).optional()? {
-                Some((version, state)) => (version, serde_json::from_str(&state)?),
-                None => (0, State::default()),
-            };
-        Ok(Self {
-            session,
-            user: caller.user.as_deref().map(|user| log.keys().pseudonym(&[user])),
-            version,
-            state,
-            dirty: false,
-        })
+    fn profile(&mut self, log: &Transaction<'_>, agent: &str) -> Result<&mut (Profile, bool), Error> {
+        if !self.profiles.contains_key(agent) {
+            let mut query = log.db().prepare_cached("SELECT sealed FROM profiles WHERE agent = ?")?;
+            let sealed = query.query_row([agent], |row| row.get(0)).optional()?;
+            let profile = sealed.map(|sealed| log.keys().unseal(sealed)).transpose()?;
+            self.profiles.insert(agent.to_owned(), (profile.unwrap_or_default(), false));
+        }
+        self.profiles.get_mut(agent).ok_or_else(|| Error::Damaged("an agent's profile was lost".to_owned()))
     }
 }

@@ -1,6 +1,7 @@
 //! An upstream that is reached over Streamable HTTP.
 
 pub(crate) mod client;
+pub(crate) mod post;
 mod streams;
 mod tls;
 

@@ -23,6 +23,7 @@ const DEFAULT_CONCURRENCY: usize = 1024;
 pub struct Agent {
     pub name: String,
     pub(crate) groups: Vec<String>,
+    pub(crate) declared: BTreeMap<manifest::Axis, manifest::Bounded<3>>,
     pub(crate) require_user: bool,
     pub(crate) rate: Option<manifest::Rate>,
     pub concurrency: usize,
@@ -74,6 +75,7 @@ impl Compiler<'_> {
         Agent {
             name: name.get_ref().clone(),
             groups: entry.groups.clone(),
+            declared: entry.risk.clone(),
             require_user: entry.require_user,
             rate: entry.rate,
             concurrency: entry.concurrency.map_or(DEFAULT_CONCURRENCY, NonZero::get),
@@ -91,6 +93,7 @@ impl Compiler<'_> {
         let mut lists = Lists { file: *file, problems };
         Scope {
             tools,
+            baseline: std::sync::OnceLock::new(),
             paths: lists.compile(paths, "paths", Reason::ScopePath, |text, deny| {
                 PathPattern::parse(text, deny, site, &mut **real).map(|pattern| (Some(pattern.shown(text)), pattern))
             }),

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::decision::words;
 use crate::manifest::Relay;
+use crate::words;
 
 words! {
     /// The MCP method that a call is sent as.

@@ -11,7 +11,7 @@ use toml::Spanned;
 
 use super::data::ToolData;
 use super::{Method, forgotten};
-use crate::manifest::{self, Effect, Manifest, TargetKind};
+use crate::manifest::{self, Effect, Manifest, Quorum, TargetKind};
 use crate::schema::Schema;
 use crate::schema::field::{Field, Step};
 use crate::schema::mirror::{Mirrored, mirrored};
@@ -36,7 +36,8 @@ pub struct Tool {
     pub method: Method,
     pub effect: Effect,
     pub category: Option<String>,
-    pub needs_approval: bool,
+    /// Who must agree to every call.
+    pub approval: Option<Quorum>,
     pub in_process: bool,
     pub timeout: Duration,
     pub(crate) index: usize,
@@ -132,9 +133,10 @@ impl Tool {
             name: format!("{}{}", upstream.prefix, name.get_ref()),
             effect: entry.effect,
             category: entry.category.clone(),
-            needs_approval: entry
-                .approval
-                .unwrap_or(matches!(entry.effect, Effect::Delete | Effect::Send | Effect::Execute)),
+            approval: match &entry.approval {
+                Some(consent) => consent.0.clone(),
+                None => entry.effect.is_high_impact().then(Quorum::default),
+            },
             in_process: upstream.in_process,
             timeout: entry.timeout.or(upstream.timeout).map_or(DEFAULT_TIMEOUT, |span| span.0),
             index,

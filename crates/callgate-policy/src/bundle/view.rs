@@ -2,6 +2,7 @@
 
 use super::{Bundle, Method, Tool};
 use crate::scope::Standing;
+use crate::text::{quoted, suggestion};
 use crate::{Caller, Refusal};
 
 #[derive(Clone, Copy)]
@@ -13,6 +14,22 @@ pub struct View<'a> {
 }
 
 impl Bundle {
+    /// Tells an operator why the bundle has no caller like this.
+    pub fn check_caller(&self, caller: &Caller) -> Result<(), String> {
+        let unknown = |what: &str, name: &str, help: String| format!("{what} {}; {help}", quoted(name));
+        let names = self.agents().map(|agent| agent.name.as_str());
+        let agent = self
+            .agent(&caller.agent)
+            .ok_or_else(|| unknown("the manifest has no agent", &caller.agent, suggestion(&caller.agent, names)))?;
+        if let Some(task) = caller.task.as_ref().filter(|task| !agent.tasks.contains_key(*task)) {
+            return Err(unknown("this agent has no task", task, suggestion(task, agent.task_names())));
+        }
+        if agent.require_user && caller.user.is_none() {
+            return Err(unknown("`require_user` is set for agent", &caller.agent, "add --user".to_owned()));
+        }
+        Ok(())
+    }
+
     pub fn view<'a>(&'a self, caller: &Caller, only: Option<&'a str>) -> Result<View<'a>, Refusal> {
         Ok(View { bundle: self, standing: Standing::of(self, caller)?, only })
     }

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::screen::ResultFindings;
-use crate::manifest::Budget;
 use crate::{Moment, Reason, Refusal, State, Tool};
 
 /// Draws this close together, as a part of the window, are kept as one that expires with the later.
@@ -24,12 +23,8 @@ struct Left {
     wait_ms: i64,
 }
 
-fn window_ms(budget: Budget) -> i64 {
-    i64::try_from(budget.per.0.as_millis()).unwrap_or(i64::MAX)
-}
-
 fn left(tool: &Tool, state: &State, now: Moment) -> Left {
-    let (budget, window) = (tool.data.budget, window_ms(tool.data.budget));
+    let (budget, window) = (tool.data.budget, tool.data.budget.per.millis());
     let counting =
         || state.draws.get(&tool.upstream).into_iter().flatten().filter(|draw| now.unix_ms - draw.last_ms < window);
     Left {
@@ -53,7 +48,7 @@ pub(super) fn check(tool: &Tool, state: &State, now: Moment) -> Result<(), Refus
 }
 
 pub(super) fn draw(tool: &Tool, found: &ResultFindings, state: &mut State, now: Moment) -> Result<(), Refusal> {
-    let (Left { rows, bytes, .. }, window) = (left(tool, state, now), window_ms(tool.data.budget));
+    let (Left { rows, bytes, .. }, window) = (left(tool, state, now), tool.data.budget.per.millis());
     if found.rows > rows || found.bytes > bytes {
         let message = format!(
             "it is more than your budget for this upstream's sensitive tables has left, which is {rows} rows and {bytes} bytes"

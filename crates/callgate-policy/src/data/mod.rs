@@ -17,7 +17,7 @@ pub use self::budget::Draw;
 use self::screen::ResultFindings;
 use crate::manifest::{Label, TargetKind};
 use crate::text::quoted;
-use crate::{Bundle, Call, Decision, Facts, Findings, Moment, Reason, Refusal, State, Tool};
+use crate::{Ask, Bundle, Call, Decision, Facts, Findings, Moment, Reason, Refusal, State, Tool};
 
 /// What the data gate found in a call without looking at any state.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,30 +134,26 @@ pub(crate) fn judge(
         budget::check(tool, next, now)?;
     }
     if tool.data.is_outlet && next.labels.contains(&Label::Untrusted) && next.labels.contains(&Label::Sensitive) {
-        decision.asks.push(
-            "This session has read both untrusted content and sensitive data, and this call could carry data out."
-                .to_owned(),
-        );
+        let text =
+            "This session has read both untrusted content and sensitive data, and this call could carry data out.";
+        decision.asks.push(Ask::by_default("flow", text));
     }
     // Before the call runs, since progress and errors can carry content too.
-    let labels = tool.data.returns.iter().copied().chain(findings.sensitive.then_some(Label::Sensitive));
-    labels.for_each(|label| next.label(label, now));
+    next.labels.extend(tool.data.returns.iter().copied().chain(findings.sensitive.then_some(Label::Sensitive)));
     Ok(())
 }
 
 /// Releases a screened result or withholds it. It runs inside the store's transaction, so no race overspends a budget.
 pub fn settle(tool: &Tool, found: &ResultFindings, state: &State, now: Moment) -> (Result<(), Refusal>, State) {
-    let mut next = state.at(now);
+    let mut next = state.entered(now);
+    next.overfetched |= found.sensitive && found.cut_from.is_some();
     if found.sensitive
         && let Err(refusal) = budget::draw(tool, found, &mut next, now)
     {
-        return (Err(refusal), state.clone());
+        return (Err(refusal), State { overfetched: true, ..next });
     }
     if found.exposes {
-        next.label(Label::Sensitive, now);
-    }
-    if !found.masked.is_empty() {
-        next.begin_session(now);
+        next.labels.insert(Label::Sensitive);
     }
     (Ok(()), next)
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Span, Table};
-use crate::decision::words;
+use crate::words;
 
 words! {
     /// What a session has been exposed to.

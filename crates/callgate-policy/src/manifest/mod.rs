@@ -1,6 +1,7 @@
 //! `callgate.toml` as it is written. Every table refuses keys that it does not know.
 
 mod data;
+mod people;
 mod upstream;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,10 +12,11 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 pub use self::data::{Budget, Detect, Exception, Exceptions, Label};
+pub use self::people::{Approvals, Axis, Bounded, Consent, Quorum, Risk, Webhook};
 pub use self::upstream::{OAuth, Relay, Setting, Upstream, is_loopback};
-use crate::decision::words;
 use crate::source::File;
 use crate::text::{closest, quoted, suggestion};
+use crate::words;
 use crate::{Problem, Problems};
 
 pub type Table<T> = BTreeMap<Spanned<String>, T>;
@@ -29,6 +31,8 @@ pub struct Manifest {
     pub agent: Table<Agent>,
     pub user: Table<User>,
     pub detect: Detect,
+    pub approvals: Approvals,
+    pub risk: Risk,
 }
 
 #[derive(Debug, Deserialize)]
@@ -36,7 +40,7 @@ pub struct Manifest {
 pub struct Tool {
     pub effect: Effect,
     pub category: Option<String>,
-    pub approval: Option<bool>,
+    pub approval: Option<Consent>,
     pub description: Option<String>,
     pub timeout: Option<Span>,
     #[serde(default)]
@@ -95,6 +99,10 @@ pub struct Agent {
     pub resources: Option<List>,
     pub prompts: Option<List>,
     pub groups: Vec<String>,
+    /// The people who answer for it.
+    pub owners: Vec<String>,
+    /// The axes that the operator declares.
+    pub risk: BTreeMap<Axis, Bounded<3>>,
     pub read_only: bool,
     pub require_user: bool,
     pub rate: Option<Rate>,
@@ -127,6 +135,13 @@ words! {
     Effect { Read = "read", Write = "write", Delete = "delete", Send = "send", Execute = "execute" }
 }
 
+impl Effect {
+    /// Such a tool needs approval unless it says otherwise.
+    pub fn is_high_impact(self) -> bool {
+        matches!(self, Self::Delete | Self::Send | Self::Execute)
+    }
+}
+
 words! {
     /// What an argument points at.
     TargetKind { Path = "path", Url = "url", Host = "host", Email = "email", Name = "name", Table = "table", Sql = "sql" }
@@ -143,6 +158,12 @@ words! {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Span(pub Duration);
+
+impl Span {
+    pub fn millis(self) -> i64 {
+        i64::try_from(self.0.as_millis()).unwrap_or(i64::MAX)
+    }
+}
 
 impl std::str::FromStr for Span {
     type Err = String;
@@ -219,7 +240,22 @@ impl Manifest {
                 problems.push(problem);
             }
         }
+        if let Err(problem) = manifest.approvals.check(file) {
+            problems.push(problem);
+        }
         problems.or(manifest)
+    }
+
+    /// The users in a group.
+    pub fn members<'a>(&'a self, group: &'a str) -> impl Iterator<Item = &'a str> {
+        let members = self.user.iter().filter(move |(_, user)| user.groups.iter().any(|name| name == group));
+        members.map(|(name, _)| name.get_ref().as_str())
+    }
+
+    /// The files that hold credentials, as written.
+    pub(crate) fn secret_files(&self) -> impl Iterator<Item = &str> {
+        let settings = self.upstream.values().flat_map(Upstream::settings).chain(self.approvals.settings());
+        settings.filter_map(|setting| if let Setting::File { path, .. } = setting { Some(path.as_str()) } else { None })
     }
 }
 

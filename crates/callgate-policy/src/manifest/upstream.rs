@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 use url::{Host, Url};
 
 use super::{Budget, Label, List, Span, Table, Tool};
 use crate::Problem;
-use crate::decision::words;
 use crate::source::File;
 use crate::text::{quoted, words_of};
+use crate::words;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,6 +33,8 @@ pub struct Upstream {
     pub returns: BTreeSet<Label>,
     /// What is written there can be read by outsiders.
     pub public: bool,
+    /// Counts in the risk score of every agent that reaches it.
+    pub critical: bool,
     pub sql_dialect: Option<callgate_sql::Dialect>,
     pub sql_functions: List,
     pub sensitive_tables: Vec<String>,
@@ -52,7 +54,7 @@ words! {
 }
 
 /// A value that is given outright, or a secret that is named by where it is kept.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "toml::Value")]
 pub enum Setting {
     Text(String),
@@ -90,6 +92,15 @@ impl TryFrom<toml::Value> for Setting {
     }
 }
 
+impl Setting {
+    /// Fails if a secret is given outright.
+    pub(super) fn check_secret(&self, file: File<'_>, span: std::ops::Range<usize>, what: &str) -> Result<(), Problem> {
+        let Self::Text(_) = self else { return Ok(()) };
+        let problem = file.problem(span, format!("{what} is a credential, and bundles are copied into the log"));
+        Err(problem.without_excerpt().help("name it instead: { env = \"VARIABLE\" } or { file = \"path\" }"))
+    }
+}
+
 impl Upstream {
     /// Whether path arguments name files on another machine, where links cannot be followed.
     pub fn paths_are_remote(&self) -> bool {
@@ -101,15 +112,9 @@ impl Upstream {
         Url::parse(self.url.as_ref()?.get_ref()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
     }
 
-    /// The files that hold this upstream's credentials, as written.
-    pub(crate) fn secret_files(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn settings(&self) -> impl Iterator<Item = &Setting> {
         let oauth = self.oauth.iter().filter_map(|oauth| oauth.client_secret.as_ref());
-        self.env.values().chain(self.headers.values()).chain(oauth).chain(self.command.iter().flatten()).filter_map(
-            |setting| match setting {
-                Setting::File { path, .. } => Some(path.as_str()),
-                _ => None,
-            },
-        )
+        self.env.values().chain(self.headers.values()).chain(oauth).chain(self.command.iter().flatten())
     }
 
     pub(super) fn check(&self, file: File<'_>, name: &Spanned<String>) -> Result<(), Problem> {
@@ -152,12 +157,7 @@ impl Upstream {
                 "name it instead, in `command`, `env` or `headers`: { env = \"VARIABLE\" } or { file = \"path\" }",
             ))
         };
-        let in_url = |url: Url| {
-            url.password().is_some()
-                || !url.username().is_empty()
-                || url.query_pairs().any(|(key, _)| names_a_secret(&key))
-        };
-        if let Some(url) = self.url.as_ref().filter(|_| self.address().is_some_and(in_url)) {
+        if let Some(url) = self.url.as_ref().filter(|_| self.address().as_ref().is_some_and(holds_credential)) {
             return held(url.span(), "this URL");
         }
         let words = self
@@ -185,6 +185,10 @@ impl Upstream {
         }
         Ok(())
     }
+}
+
+pub(super) fn holds_credential(url: &Url) -> bool {
+    url.password().is_some() || !url.username().is_empty() || url.query_pairs().any(|(key, _)| names_a_secret(&key))
 }
 
 fn names_a_secret(name: &str) -> bool {

@@ -14,7 +14,7 @@ use serde_json::{Number, Value, json};
 use super::Inputs;
 use super::reads::Reads;
 use crate::Tool;
-use crate::manifest::TargetKind;
+use crate::manifest::{Axis, TargetKind};
 use crate::schema::shape::{Kind, Shape};
 use crate::scope::hosts::Address;
 
@@ -33,6 +33,7 @@ static COMMON: LazyLock<Shape> = LazyLock::new(|| {
         "args": {},
         "environment": text,
         "detected": texts,
+        "risk": record(Axis::ALL.iter().map(|axis| axis.as_str()).chain(["score"]).map(|key| (key, number.clone())).collect()),
         "session": record(json!({ "elevated": flag, "labels": texts })),
         "sql": record(json!({
             "statements": texts, "writes": flag, "tables": texts, "columns": texts, "functions": texts,
@@ -64,7 +65,11 @@ pub(super) fn member_value<'a>(inputs: &Inputs<'a>, key: &str) -> Option<Cow<'a,
         "args" => return Some(Cow::Borrowed(inputs.arguments)),
         "environment" => inputs.bundle.manifest().environment.as_str().into(),
         "detected" => json!(inputs.findings.data.detected),
-        "session" => json!({ "elevated": inputs.state.elevated, "labels": inputs.state.labels }),
+        "risk" => {
+            let axes = Axis::ALL.iter().map(|axis| axis.as_str()).zip(inputs.risk.axes);
+            axes.chain([("score", inputs.risk.score)]).collect()
+        }
+        "session" => json!({ "elevated": inputs.state.elevated_until_ms.is_some(), "labels": inputs.state.labels }),
         "sql" => sql(&inputs.findings.sql),
         "targets" => targets(inputs),
         "task" => caller.task.as_deref().unwrap_or_default().into(),

@@ -19,7 +19,7 @@ use self::parse::Rule;
 use self::reads::Reads;
 use crate::scope::Grant;
 use crate::text::{clipped, quoted};
-use crate::{Bundle, Call, Decision, Findings, Moment, Problems, Reason, Refusal, Source, State, Tool};
+use crate::{Ask, Bundle, Call, Decision, Findings, Moment, Problems, Reason, Refusal, Risk, Source, State, Tool};
 
 /// Everything that a rule can see.
 #[derive(Clone, Copy)]
@@ -31,6 +31,7 @@ pub(crate) struct Inputs<'a> {
     pub arguments: &'a serde_json::Value,
     pub findings: &'a Findings,
     pub state: &'a State,
+    pub risk: Risk,
     pub now: Moment,
 }
 
@@ -72,7 +73,7 @@ impl Sets {
 #[derive(Default)]
 struct Ruling {
     rules: Vec<Arc<str>>,
-    asks: Vec<String>,
+    asks: Vec<Ask>,
     refusal: Option<Refusal>,
 }
 
@@ -130,6 +131,16 @@ impl Rules {
         self.rules.len()
     }
 
+    pub fn may_ask(&self, tool: &Tool) -> bool {
+        self.applying_to(tool).any(|rule| rule.approval.is_some())
+    }
+
+    /// Each `@approval` rule's group, with the file and the place that name it.
+    pub fn groups(&self) -> impl Iterator<Item = (&str, &str, std::ops::Range<usize>)> {
+        let rules = self.rules.iter();
+        rules.filter_map(|rule| Some((rule.approval.as_ref()?.group.as_deref()?, &*rule.file, rule.span.clone())))
+    }
+
     fn applying_to<'a>(&'a self, tool: &'a Tool) -> impl Iterator<Item = &'a Rule> {
         self.rules.iter().filter(move |rule| rule.applies_to(tool))
     }
@@ -156,7 +167,7 @@ impl Rules {
         // Only after an allow, so that an approval never grants what nothing permits.
         if allowed && !sets.approval.is_empty() {
             let (_, asking) = self.evaluate(inputs.bundle, &sets.approval, &request)?;
-            ruling.asks = asking.iter().map(|rule| rule.sentence("asks for one")).collect();
+            ruling.asks = asking.iter().filter_map(|rule| rule.ask()).collect();
             matched.extend(asking);
         }
         Ok(Ruling { rules: matched.iter().map(|rule| Arc::clone(&rule.id)).collect(), ..ruling })

@@ -1,5 +1,6 @@
 //! Reads the rule files into rules that know their id, their place and the tools that they apply to.
 
+use std::num::NonZeroU8;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,9 +9,10 @@ use foldhash::HashSet;
 use miette::Diagnostic;
 use serde_json::Value;
 
+use crate::manifest::Quorum;
 use crate::source::File;
 use crate::text::{closest, quoted};
-use crate::{Problem, Problems, Source, Tool};
+use crate::{Ask, Problem, Problems, Source, Tool};
 
 pub(super) struct Rule {
     pub index: usize,
@@ -19,8 +21,7 @@ pub(super) struct Rule {
     pub file: String,
     pub span: Range<usize>,
     pub reason: Option<String>,
-    /// The group that `@approval` names, which may be empty.
-    pub approval: Option<String>,
+    pub approval: Option<Quorum>,
     pub policy: Policy,
     /// With none, every action.
     actions: Option<Vec<String>>,
@@ -116,7 +117,11 @@ impl Rule {
             file: file.to_owned(),
             span,
             reason: annotation("reason"),
-            approval: annotation("approval"),
+            approval: annotation("approval").map(|group| Quorum {
+                group: Some(group).filter(|group| !group.is_empty()),
+                approvers: annotation("approvers").and_then(|count| count.parse().ok()).unwrap_or(NonZeroU8::MIN),
+                independent: annotation("independent").is_some(),
+            }),
             actions: match policy.action_constraint() {
                 ActionConstraint::Any => None,
                 ActionConstraint::Eq(uid) => Some(vec![name(&uid)]),
@@ -157,6 +162,11 @@ impl Rule {
         }
     }
 
+    pub fn ask(&self) -> Option<Ask> {
+        let (cause, text) = (format!("rule:{}", self.id), self.sentence("asks for approval"));
+        self.approval.clone().map(|quorum| Ask { cause, text, quorum })
+    }
+
     /// Points at `word` inside this rule, or else at the rule's start.
     pub fn problem(&self, file: File<'_>, word: &str, message: impl Into<String>) -> Problem {
         let found = file.text.get(self.span.clone()).and_then(|text| text.rfind(word)).filter(|_| !word.is_empty());
@@ -166,12 +176,29 @@ impl Rule {
 
     fn check_annotations(&self, file: File<'_>) -> Result<(), Problem> {
         for (key, _) in self.policy.annotations() {
-            if let Some(meant) = closest(key, ["id", "reason", "approval"]).filter(|meant| *meant != key) {
+            if let Some(meant) =
+                closest(key, ["id", "reason", "approval", "approvers", "independent"]).filter(|meant| *meant != key)
+            {
                 let written = format!("@{key}");
                 return Err(self
                     .problem(file, &written, format!("unknown annotation `{written}`"))
                     .help(format!("did you mean `@{meant}`?")));
             }
+        }
+        let (count, independent) = (self.policy.annotation("approvers"), self.policy.annotation("independent"));
+        if count.is_some_and(|count| count.parse::<NonZeroU8>().is_err()) {
+            return Err(self
+                .problem(file, "@approvers", "this is no number of people")
+                .help("write `@approvers(\"2\")`"));
+        }
+        if independent.is_some_and(|value| !matches!(value, "" | "true")) {
+            return Err(self
+                .problem(file, "@independent", "this takes no value")
+                .help("write it alone, or leave it out"));
+        }
+        if self.approval.is_none() && count.or(independent).is_some() {
+            let written = if count.is_some() { "@approvers" } else { "@independent" };
+            return Err(self.problem(file, written, format!("`{written}` needs `@approval` on the same rule")));
         }
         if self.approval.is_some() && self.policy.effect() == cedar_policy::Effect::Permit {
             let problem = self.problem(file, "@approval", "`@approval` on a `permit` would ask nobody");

@@ -78,6 +78,10 @@ impl HostPattern {
 }
 
 impl HostList {
+    pub fn is_open(&self) -> bool {
+        self.allow.iter().any(|pattern| matches!(pattern.host, HostMatch::Any))
+    }
+
     pub fn admits(&self, address: &Address) -> Answer {
         self.answer(|pattern| pattern.matches(address, false), |pattern| pattern.matches(address, true))
     }

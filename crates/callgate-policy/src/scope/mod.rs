@@ -18,7 +18,7 @@ use self::lists::Scope;
 use crate::bundle::TargetField;
 use crate::manifest::{Effect, TargetKind};
 use crate::text::quoted;
-use crate::{Agent, Bundle, Call, Caller, Facts, Findings, Method, Reason, Refusal, Tool, ToolRef};
+use crate::{Agent, Bundle, Call, Caller, Facts, Findings, Frozen, Method, Reason, Refusal, Tool, ToolRef};
 
 /// The most targets that one call may name.
 pub const MAX_TARGETS: usize = 10_000;
@@ -64,6 +64,19 @@ impl<'a> Standing<'a> {
         self.scopes().all(|scope| scope.tools.contains(&tool.index))
     }
 
+    pub fn has_table(self, table: &str) -> bool {
+        lists::admit(self.scopes(), |scope| &scope.tables, table, |list| list.admits_table(table, None)).is_ok()
+    }
+
+    pub fn has_every_host(self) -> bool {
+        self.agent.scope.hosts.is_some() && self.scopes().flat_map(|scope| &scope.hosts).all(|hosts| hosts.is_open())
+    }
+
+    /// The task's scope, or else the agent's.
+    pub fn narrowest(self) -> &'a Scope {
+        self.task.unwrap_or(&self.agent.scope)
+    }
+
     fn scopes(self) -> impl Iterator<Item = &'a Scope> + Clone {
         std::iter::once(&self.agent.scope).chain(self.task)
     }
@@ -87,6 +100,21 @@ pub(crate) fn grant<'a>(bundle: &'a Bundle, call: &Call) -> Result<Grant<'a>, Re
     let unavailable =
         || Refusal::new(Reason::ScopeTool, "This tool is not available to you. Use one from your tool list.");
     Ok(Grant { standing, tool: tool.ok_or_else(unavailable)? })
+}
+
+/// A frozen tool that the caller does not have is refused like any other that it does not have.
+pub(crate) fn unfrozen_grant<'a>(
+    bundle: &'a Bundle,
+    call: &Call,
+    frozen: Option<Frozen>,
+) -> Result<Grant<'a>, Refusal> {
+    match (grant(bundle, call), frozen) {
+        (granted, None) | (granted @ Err(_), Some(Frozen::Tool)) => granted,
+        (_, Some(what)) => Err(Refusal::new(
+            Reason::ScopeFrozen,
+            format!("An operator has frozen this {what}. Stop, and tell the user."),
+        )),
+    }
 }
 
 pub(crate) fn inspect(bundle: &Bundle, grant: &Grant<'_>, arguments: &Value, facts: &Facts) -> Findings {

@@ -1,13 +1,13 @@
 //! Keeps every tool away from callgate's own files, whatever the agent is granted.
 
 use super::paths::{absolute_path, below, fold, normalise};
-use crate::manifest::{Effect, Manifest, Upstream};
+use crate::manifest::{Effect, Manifest};
 use crate::{LOCK_FILE, RULE_EXTENSION, Reason, Refusal, ResolvedPath, Site, Source};
 
 #[derive(Debug)]
 pub(crate) struct Protected {
     dir: String,
-    /// The state folder and the upstreams' credential files.
+    /// The state folder and the files that hold credentials.
     secrets: Vec<String>,
     /// The bundle's files, and the certificates that it trusts.
     files: Vec<String>,
@@ -22,7 +22,7 @@ impl Protected {
         };
         let own = [site.manifest.as_str(), LOCK_FILE].into_iter().chain(source.rules.keys().map(String::as_str));
         let files = both(own.chain(manifest.upstream.values().filter_map(|upstream| upstream.ca.as_deref())).collect());
-        let mut secrets = both(manifest.upstream.values().flat_map(Upstream::secret_files).collect());
+        let mut secrets = both(manifest.secret_files().collect());
         secrets.push(fold(&site.state));
         Self { dir: fold(&site.dir), secrets, files }
     }

@@ -235,7 +235,10 @@ fn a_budget_slides_and_outlives_a_session_whose_labels_end_with_it() {
     });
     let (tool, findings) = (bundle.tool("up.t").unwrap(), inspect(&bundle, &call, &Facts::default()));
     let hour = |hour: i64| Moment { unix_ms: 1_800_000_000_000 + hour * 3_600_000, offset_s: 0 };
-    let ask = |state: &State, at| decide(&bundle, &call, &Facts::default(), &findings, state, hour(at));
+    let ask = |state: &State, at| {
+        let (facts, recalled) = (&Facts::default(), &Recalled::default());
+        decide(&bundle, &Case { call: &call, facts, findings: &findings, state, recalled, now: hour(at) })
+    };
     let (_, state) = settle(tool, &found(100), &ask(&State::default(), 0).1, hour(0));
     assert_eq!(settle(tool, &found(51), &state, hour(2)).0.unwrap_err().reason, Reason::DlpBudget);
     let (released, state) = settle(tool, &found(50), &state, hour(2));

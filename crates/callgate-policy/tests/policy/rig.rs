@@ -68,7 +68,8 @@ pub fn facts(bundle: &Bundle, call: &Call) -> Facts {
 pub fn judge_at(bundle: &Bundle, call: &Call, time: &str) -> (Decision, Findings) {
     let facts = facts(bundle, call);
     let findings = inspect(bundle, call, &facts);
-    (decide(bundle, call, &facts, &findings, &State::default(), bundle.moment(time.parse().unwrap())).0, findings)
+    let (state, recalled, now) = (&State::default(), &Recalled::default(), bundle.moment(time.parse().unwrap()));
+    (decide(bundle, &Case { call, facts: &facts, findings: &findings, state, recalled, now }).0, findings)
 }
 
 pub fn judge(bundle: &Bundle, call: &Call) -> Decision {

@@ -37,7 +37,7 @@ fn approval_is_asked_only_for_what_the_other_rules_allow() {
     let bundle = under(&format!("{PERMIT}{ask}"));
     assert_eq!(
         [reason(&bundle, json!({ "n": 500 })), reason(&bundle, json!({ "n": 500.01 }))],
-        ["allowed", "approval-required"]
+        ["allowed", "approval-pending"]
     );
     assert!(message(&bundle, json!({ "n": 501 })).contains("Rule `rules.cedar:2` asks for one: It is large."));
     assert_eq!(reason(&under(ask), json!({ "n": 501 })), "policy-no-permit");
@@ -47,12 +47,12 @@ fn approval_is_asked_only_for_what_the_other_rules_allow() {
 fn consequential_effects_need_approval_unless_the_tool_says_otherwise() {
     let under = |settings: &str| reason(&one_tool(settings, json!({}), "", None).unwrap(), json!({}));
     for effect in ["delete", "send", "execute"] {
-        assert_eq!(under(&format!("effect = \"{effect}\"")), "approval-required");
+        assert_eq!(under(&format!("effect = \"{effect}\"")), "approval-pending");
         assert_eq!(under(&format!("effect = \"{effect}\", approval = false")), "allowed");
     }
     assert_eq!(
         [under("effect = \"write\""), under("effect = \"read\", approval = true")],
-        ["allowed", "approval-required"]
+        ["allowed", "approval-pending"]
     );
 }
 

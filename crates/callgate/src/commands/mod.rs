@@ -1,11 +1,15 @@
 //! One module for each command.
 
+pub mod approvals;
 pub mod check;
+pub mod controls;
 pub mod lines;
 pub mod log;
 pub mod login;
+pub mod operator;
 pub mod pin;
 pub mod replay;
+pub mod risk;
 pub mod scan;
 pub mod search;
 pub mod serve;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use callgate_evidence::History;
 use callgate_ledger::record::{self, Body, Outcome, Record, Status};
 use callgate_ledger::{Entry, Payload, Store};
-use callgate_policy::text::{clipped, quoted, visible};
+use callgate_policy::text::{quoted, visible};
 use callgate_policy::{Gate, Reason, Verdict};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, say};
-use crate::trace;
+use crate::trace::{self, row};
 
 pub fn run(store: &Arc<Store>, id: &str, json: bool) -> Result<(), Failure> {
     let missing = || Failure::Usage(format!("this log has no record {}", quoted(id)));
@@ -32,6 +32,7 @@ pub fn run(store: &Arc<Store>, id: &str, json: bool) -> Result<(), Failure> {
         Some(decision) => {
             let payload = entry.payload.as_deref().and_then(|payload| serde_json::from_str(payload).ok());
             explain(&decision, payload.as_ref())?;
+            row("approval", record.links.approval.as_deref().unwrap_or_default())?;
             let outcome = outcome.and_then(|entry| {
                 serde_json::from_str::<Record<'_, Outcome>>(&entry.record).ok().map(|record| record.body)
             });
@@ -54,10 +55,6 @@ fn print_json(entry: &Entry, outcome: Option<&Entry>) -> std::io::Result<()> {
     )
 }
 
-fn row(label: &str, value: &str) -> std::io::Result<()> {
-    if value.is_empty() { Ok(()) } else { say!("  {label:14} {}", visible(&clipped(value, 4000))) }
-}
-
 fn explain(decision: &record::Decision<'_>, payload: Option<&Payload<'_>>) -> std::io::Result<()> {
     row("decision", &format!("{} ({})", decision.decision, decision.reason))?;
     row("caller", &payload.map_or_else(|| decision.agent.to_string(), |payload| payload.call.caller.to_string()))?;
@@ -65,6 +62,7 @@ fn explain(decision: &record::Decision<'_>, payload: Option<&Payload<'_>>) -> st
     row("door", json!(decision.door).as_str().unwrap_or_default())?;
     row("policy", &decision.policy)?;
     say!("  {:14} {}", "gates", trace::line(decision.gates, true))?;
+    row("risk", &decision.risk.map(|risk| risk.to_string()).unwrap_or_default())?;
     row("rules", &decision.rules.join(", "))?;
     let Some(Payload { call, findings, state, message, .. }) = payload else { return row("payload", "not available") };
     row("arguments", &call.arguments.to_string())?;
@@ -101,8 +99,10 @@ fn remedy(decision: &record::Decision<'_>) -> String {
             format!("add the class to `accepts` of {tool}")
         }
         Reason::DlpBudget => "raise the upstream's `budget`".to_owned(),
-        Reason::ApprovalRequired if decision.gates.verdict(Gate::Data) == Some(Verdict::Ask) => {
-            format!("set `flow_approval = false` on {tool}, if nothing can leave through it")
+        Reason::ApprovalPending if decision.gates.verdict(Gate::Data) == Some(Verdict::Ask) => {
+            format!(
+                "answer the request with `callgate approvals`, or set `flow_approval = false` on {tool} if nothing can leave through it"
+            )
         }
         Reason::ScopeResource => widen("resources"),
         Reason::ScopePrompt => widen("prompts"),
@@ -116,9 +116,9 @@ fn remedy(decision: &record::Decision<'_>) -> String {
         Reason::ScopeTable => widen("tables"),
         Reason::PolicyForbid | Reason::PolicyError => format!("change the rule {}", decision.rules.join(", ")),
         Reason::PolicyNoPermit => format!("add a `permit` rule for Action::\"{tool}\""),
-        Reason::ApprovalRequired => {
-            format!("set `approval = false` on {tool}, or change the `@approval` rule that asks")
-        }
+        Reason::RiskScore => format!("`callgate risk {agent}` shows why, and `--reset` clears its history"),
+        Reason::ScopeFrozen => "`callgate freeze` lists what is frozen, and `callgate unfreeze` lifts it".to_owned(),
+        Reason::ApprovalPending => "answer the request with `callgate approvals`".to_owned(),
         _ => String::new(),
     }
 }
@@ -152,11 +152,12 @@ fn describe_outcome(decision: &record::Decision<'_>, outcome: Option<Outcome>) -
 
 fn list_members(record: &Record<'_, &RawValue>, entry: &Entry) -> std::io::Result<()> {
     let members = |text: &str| serde_json::from_str::<serde_json::Map<_, _>>(text).unwrap_or_default();
+    row("approval", record.links.approval.as_deref().unwrap_or_default())?;
     row("decision", record.links.decision.as_deref().unwrap_or_default())?;
     for (key, value) in
         members(record.body.get()).into_iter().chain(members(entry.payload.as_deref().unwrap_or_default()))
     {
-        if key != "salt" {
+        if key != "salt" && !value.is_null() {
             row(&key, &value.as_str().map_or_else(|| value.to_string(), str::to_owned))?;
         }
     }

@@ -1,6 +1,7 @@
 //! `callgate token`.
 
 use callgate_ledger::{Store, Token};
+use callgate_policy::manifest::Span;
 use callgate_policy::text::{quoted, visible};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -14,15 +15,9 @@ pub fn run(cli: &Cli, command: &TokenCommand) -> Result<Found, Failure> {
         TokenCommand::Issue { who, ttl } => {
             let location = cli.location()?;
             let caller = who.caller(&location.compile()?)?;
-            let expires =
-                Timestamp::now().checked_add(ttl.0).map_err(|_| Failure::Usage("--ttl is too long".to_owned()))?;
-            let (secret, token) = Store::open(&location.state)?.issue_token(caller, expires, &place::operator())?;
-            if cli.json {
-                say!("{}", json!({ "token": secret, "id": token.id, "expires": format!("{expires:.0}") }))?;
-            } else {
-                eprintln!("Token {} is valid until {expires:.0}. It is shown only this once.", token.id);
-                say!("{secret}")?;
-            }
+            let (secret, token) =
+                Store::open(&location.state)?.issue_token(caller, expiry(*ttl)?, &place::operator())?;
+            print_secret(&secret, &token.id, token.expires, cli.json)?;
         }
         TokenCommand::List => {
             let tokens = cli.existing_store()?.tokens()?;
@@ -50,19 +45,37 @@ pub fn run(cli: &Cli, command: &TokenCommand) -> Result<Found, Failure> {
     Ok(Found::Nothing)
 }
 
-fn state(token: &Token) -> &'static str {
-    match token {
-        Token { revoked: true, .. } => "revoked",
-        Token { expires, .. } if *expires <= Timestamp::now() => "expired",
-        _ => "valid",
+pub fn expiry(ttl: Span) -> Result<Timestamp, Failure> {
+    Timestamp::now().checked_add(ttl.0).map_err(|_| Failure::Usage("--ttl is too long".to_owned()))
+}
+
+pub fn print_secret(secret: &str, id: &str, expires: Timestamp, json: bool) -> std::io::Result<()> {
+    if json {
+        return say!("{}", json!({ "token": secret, "id": id, "expires": format!("{expires:.0}") }));
+    }
+    eprintln!("Token {id} is valid until {expires:.0}. It is shown only this once.");
+    say!("{secret}")
+}
+
+pub fn state(revoked: bool, expires: Timestamp) -> &'static str {
+    match revoked {
+        true => "revoked",
+        false if expires <= Timestamp::now() => "expired",
+        false => "valid",
     }
 }
 
 fn describe(token: &Token) -> Value {
     let caller = &token.caller;
-    json!({ "id": token.id, "state": state(token), "expires": format!("{:.0}", token.expires), "agent": caller.agent, "user": caller.user, "task": caller.task })
+    json!({ "id": token.id, "state": state(token.revoked, token.expires), "expires": format!("{:.0}", token.expires), "agent": caller.agent, "user": caller.user, "task": caller.task })
 }
 
 fn line(token: &Token) -> String {
-    format!("{}  {:7}  {:.0}  {}", token.id, state(token), token.expires, visible(&token.caller.to_string()))
+    format!(
+        "{}  {:7}  {:.0}  {}",
+        token.id,
+        state(token.revoked, token.expires),
+        token.expires,
+        visible(&token.caller.to_string())
+    )
 }

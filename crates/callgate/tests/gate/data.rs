@@ -147,10 +147,10 @@ fn after_untrusted_content_and_sensitive_data_nothing_leaves_unasked_in_any_proc
     query(&server, "SELECT * FROM klienci");
     assert_eq!(outlets(&server), ["allowed"; 3], "neither a masked value nor a refused call is sensitive data");
     rig.mcp().ask("tools/call", json!({ "name": "query", "arguments": { "sql": "SELECT * FROM klienci LIMIT 1" } }));
-    assert_eq!(outlets(&server), ["approval-required", "approval-required", "allowed"]);
+    assert_eq!(outlets(&server), ["approval-pending", "approval-pending", "allowed"]);
     drop(server);
     let mut restarted = rig.serve();
-    assert_eq!(outlets(&restarted)[0], "approval-required");
+    assert_eq!(outlets(&restarted)[0], "approval-pending");
     restarted.token = rig.token(&["--user", "another"]);
     assert_eq!(outlets(&restarted), ["allowed"; 3]);
     rig.assert_log_holds();

@@ -3,12 +3,16 @@
 //! A record is stored as its RFC 8785 bytes. Every struct here lists its fields in sorted order and holds no fraction,
 //! so that plain serialisation gives exactly those bytes.
 
+mod people;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use callgate_policy::{Reason, ResultFindings, Site, Trace};
+use callgate_policy::{Reason, ResultFindings, Risk, Site, Trace};
 use serde::{Deserialize, Serialize};
+
+pub use self::people::{Action, Answer, Control, OperatorChange};
 
 pub const FORMAT: u32 = 1;
 
@@ -43,6 +47,9 @@ pub struct Record<'a, B> {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Links {
+    /// The id of a request for approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decision: Option<String>,
 }
@@ -129,6 +136,8 @@ pub struct Decision<'a> {
     #[serde(borrow)]
     pub policy: Cow<'a, str>,
     pub reason: Reason,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub risk: Option<Risk>,
     pub rules: Cow<'a, [Arc<str>]>,
     #[serde(borrow)]
     pub session: Cow<'a, str>,

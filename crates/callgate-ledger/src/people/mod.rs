@@ -1,0 +1,13 @@
+//! What people do to the gate: answering requests for approval, and steering callers. Each act is a signed record.
+
+pub(crate) mod approvals;
+pub(crate) mod callers;
+pub(crate) mod controls;
+mod operators;
+mod votes;
+
+pub use self::approvals::Approval;
+pub use self::callers::CallerState;
+pub use self::controls::{Control, Freeze};
+pub use self::operators::{Operator, OperatorToken, Role, Via};
+pub use self::votes::Choice;

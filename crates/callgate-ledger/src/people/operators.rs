@@ -1,0 +1,135 @@
+//! The people who run the gate, and their tokens. These are kept apart from agents' tokens, so neither opens the other's
+//! door.
+
+use callgate_policy::Person;
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
+
+use crate::chain::{Extras, Transaction};
+use crate::record::{OperatorChange, time_text};
+use crate::tokens::mint;
+use crate::{Error, Store, sha256};
+
+const COLUMNS: &str = "SELECT id, name, role, expires, revoked FROM operators";
+
+callgate_policy::words! {
+    Role { Viewer = "viewer", Approver = "approver", Auditor = "auditor", Admin = "admin" }
+}
+
+callgate_policy::words! {
+    /// How an operator's act arrived.
+    Via { Cli = "cli", Console = "console", Api = "api" }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Operator {
+    pub name: String,
+    pub role: Role,
+    pub via: Via,
+    /// They hold the state folder and showed no token.
+    pub local: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct OperatorToken {
+    pub id: String,
+    pub name: String,
+    pub role: Role,
+    pub expires: Timestamp,
+    pub revoked: bool,
+}
+
+impl Role {
+    /// Whether it may read requests with their arguments, and answer them.
+    pub fn approves(self) -> bool {
+        matches!(self, Self::Approver | Self::Admin)
+    }
+
+    pub fn reads_payloads(self) -> bool {
+        matches!(self, Self::Auditor | Self::Admin)
+    }
+}
+
+impl Operator {
+    pub fn local(name: String, via: Via) -> Self {
+        Self { name, role: Role::Admin, via, local: true }
+    }
+
+    pub fn person(&self) -> Person {
+        Person { name: self.name.clone(), local: self.local }
+    }
+
+    pub(super) fn require(&self, allowed: bool, role: Role) -> Result<(), Error> {
+        let refused = || Error::Forbidden(format!("this needs the role {role}, and yours is {}", self.role));
+        allowed.then_some(()).ok_or_else(refused)
+    }
+}
+
+impl Store {
+    /// Returns the secret, which cannot be had again, and what is stored of it.
+    pub fn issue_operator(
+        &self,
+        name: &str,
+        role: Role,
+        expires: Timestamp,
+        by: &str,
+    ) -> Result<(String, OperatorToken), Error> {
+        let (secret, hash, id) = mint("cgo")?;
+        let token = OperatorToken { id, name: name.to_owned(), role, expires, revoked: false };
+        self.operate(|log| {
+            let values = params![token.id, hash, name, role.as_str(), expires.as_millisecond()];
+            log.db().execute("INSERT INTO operators VALUES (?, ?, ?, ?, ?, 0)", values)?;
+            token.record(log, "issued", by)
+        })?;
+        Ok((secret, token))
+    }
+
+    /// Takes the token's id or its secret. Returns nothing if there is no such token.
+    pub fn revoke_operator(&self, id: &str, by: &str) -> Result<Option<OperatorToken>, Error> {
+        self.operate(|log| {
+            let by_secret = OperatorToken::find(log.db(), "hash", &sha256(id.as_bytes()))?;
+            let Some(token) = by_secret.or(OperatorToken::find(log.db(), "id", &id)?) else { return Ok(None) };
+            if !token.revoked {
+                log.db().execute("UPDATE operators SET revoked = 1 WHERE id = ?", [&token.id])?;
+                token.record(log, "revoked", by)?;
+            }
+            Ok(Some(token))
+        })
+    }
+
+    /// Nothing for a token that is unknown, expired or revoked.
+    pub fn operator(&self, secret: &[u8], via: Via) -> Result<Option<Operator>, Error> {
+        let token = OperatorToken::find(&self.reader.lock(), "hash", &sha256(secret))?;
+        let valid = token.filter(|token| !token.revoked && token.expires > Timestamp::now());
+        Ok(valid.map(|OperatorToken { name, role, .. }| Operator { name, role, via, local: false }))
+    }
+
+    pub fn operators(&self) -> Result<Vec<OperatorToken>, Error> {
+        let db = self.reader.lock();
+        let mut query = db.prepare(&format!("{COLUMNS} ORDER BY rowid"))?;
+        Ok(query.query_map([], OperatorToken::from_row)?.collect::<Result<_, _>>()?)
+    }
+}
+
+impl OperatorToken {
+    fn find(db: &Connection, column: &'static str, value: &dyn ToSql) -> Result<Option<Self>, Error> {
+        let mut query = db.prepare_cached(&format!("{COLUMNS} WHERE {column} = ?"))?;
+        Ok(query.query_row([value], Self::from_row).optional()?)
+    }
+
+    fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self {
+            id: row.get(0)?,
+            name: row.get(1)?,
+            role: row.get::<_, String>(2)?.parse().unwrap_or(Role::Viewer),
+            expires: Timestamp::from_millisecond(row.get(3)?).unwrap_or(Timestamp::UNIX_EPOCH),
+            revoked: row.get(4)?,
+        })
+    }
+
+    fn record(&self, log: &mut Transaction<'_>, action: &str, operator: &str) -> Result<(), Error> {
+        let (expires, name, token) = (time_text(self.expires), &self.name, &self.id);
+        let change = OperatorChange { action, expires, name, operator, role: self.role, token };
+        log.append(&change, Extras::default()).map(drop)
+    }
+}

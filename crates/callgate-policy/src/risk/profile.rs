@@ -1,0 +1,64 @@
+//! The tools and targets that an agent usually uses, against which a call can be an anomaly.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::fingerprint;
+use crate::manifest::TargetKind;
+use crate::text::quoted;
+use crate::{Bundle, Findings, Recalled, Target, Tool};
+
+/// An agent that has used this many targets of a kind uses new ones as a matter of course.
+const MAX_TARGETS: usize = 64;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Profile {
+    /// Counted only until there are enough.
+    calls: u32,
+    tools: BTreeSet<String>,
+    targets: BTreeMap<TargetKind, BTreeSet<u64>>,
+}
+
+impl Profile {
+    pub fn recall(&self, bundle: &Bundle, tool: &Tool, findings: &Findings, recalled: &mut Recalled) {
+        recalled.profiled = self.calls >= bundle.manifest().risk.profile_after;
+        recalled.novel = match recalled.profiled {
+            false => None,
+            true if !self.tools.contains(&*tool.id) => Some(format!("tool {}", quoted(&tool.id))),
+            true => findings.targets.iter().find_map(|target| {
+                self.lacks(target).map(|_| format!("{} {}", target.kind, quoted(&neighbourhood(target))))
+            }),
+        };
+    }
+
+    /// Takes in an allowed call. Returns whether anything changed.
+    pub fn learn(&mut self, bundle: &Bundle, tool: &Tool, findings: &Findings) -> bool {
+        let mut changed = self.calls < bundle.manifest().risk.profile_after;
+        self.calls += u32::from(changed);
+        changed |= !self.tools.contains(&*tool.id) && self.tools.insert(tool.id.to_string());
+        for target in &findings.targets {
+            changed |= self.lacks(target).is_some_and(|key| self.targets.entry(target.kind).or_default().insert(key));
+        }
+        changed
+    }
+
+    fn lacks(&self, target: &Target) -> Option<u64> {
+        let known = self.targets.get(&target.kind);
+        let key = known.is_none_or(|known| known.len() < MAX_TARGETS).then(|| fingerprint(&neighbourhood(target)))?;
+        known.is_none_or(|known| !known.contains(&key)).then_some(key)
+    }
+}
+
+/// A new file in a known folder, or a new page of a known host, is nothing new.
+fn neighbourhood(Target { kind, value, .. }: &Target) -> Cow<'_, str> {
+    match kind {
+        TargetKind::Path => value.rsplit_once('/').map_or("", |(folder, _)| folder).into(),
+        TargetKind::Url => value.split('/').nth(2).unwrap_or(value).into(),
+        TargetKind::Email => value.rsplit('@').next().unwrap_or(value).into(),
+        TargetKind::Table => value.to_lowercase().into(),
+        TargetKind::Host | TargetKind::Name | TargetKind::Sql => value.into(),
+    }
+}
