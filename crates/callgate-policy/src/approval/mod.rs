@@ -132,14 +132,18 @@ fn open(bundle: &Bundle, asks: &[Ask], earlier: Option<&Request>, session_ms: i6
 
 fn pending(request: &Request, earlier: Option<Status>) -> Refusal {
     let before = match (request.ran_before_ms, earlier) {
-        (Some(at), _) => format!("An identical call already ran at {}, so this would run it again. ", clock(at)),
-        (None, Some(Status::Expired)) => "An earlier request for it expired. ".to_owned(),
-        (None, Some(Status::Pending | Status::Approved)) => "The reasons have changed since the last request. ".into(),
-        (None, _) => String::new(),
+        (Some(at), _) => {
+            format!("An identical call already ran at {}; to run it again needs a new approval.", clock(at))
+        }
+        (None, Some(Status::Expired)) => "This call has not run, and an earlier request for it expired.".to_owned(),
+        (None, Some(Status::Pending | Status::Approved)) => {
+            "This call has not run, and the reasons have changed.".into()
+        }
+        (None, _) => "This call has not run.".to_owned(),
     };
     let reasons = request.asks.iter().map(|ask| ask.text.as_str()).collect::<Vec<_>>().join(" ");
     let advice = "It is pending: repeat the same call, unchanged, and it runs once a person has approved it.";
-    Refusal::new(Reason::ApprovalPending, format!("{before}This call has not run. {reasons} {advice}"))
+    Refusal::new(Reason::ApprovalPending, format!("{before} {reasons} {advice}"))
 }
 
 fn closed(request: &Request, status: Status) -> Refusal {

@@ -5,6 +5,7 @@ mod data;
 mod json;
 mod loading;
 mod rig;
+mod risk;
 mod rules;
 mod schema;
 mod scope;

@@ -39,7 +39,7 @@ fn approval_is_asked_only_for_what_the_other_rules_allow() {
         [reason(&bundle, json!({ "n": 500 })), reason(&bundle, json!({ "n": 500.01 }))],
         ["allowed", "approval-pending"]
     );
-    assert!(message(&bundle, json!({ "n": 501 })).contains("Rule `rules.cedar:2` asks for one: It is large."));
+    assert!(message(&bundle, json!({ "n": 501 })).contains("Rule `rules.cedar:2` asks for approval: It is large."));
     assert_eq!(reason(&under(ask), json!({ "n": 501 })), "policy-no-permit");
 }
 

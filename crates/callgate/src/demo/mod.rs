@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use callgate_gateway::files::Location;
 use callgate_gateway::{Gate, Identity, Judged, Ran};
-use callgate_ledger::Store;
 use callgate_ledger::record::Door;
+use callgate_ledger::{Choice, Operator, Store, Via};
 use callgate_policy::{Call, Caller, LOCK_FILE, Lock, ToolRef};
 use serde_json::{Value, json};
 
@@ -20,16 +20,23 @@ use crate::{process, trace};
 const MANIFEST: &str = include_str!("callgate.toml");
 const RULES: &str = include_str!("rules.cedar");
 
+const APPROVED: &str = "The same call, after a person has approved it";
+
 fn scenes() -> Vec<(&'static str, &'static str, Value)> {
     let (read, refund, fetch, query) = ("office.read_file", "office.refund", "office.fetch", "db.query");
     vec![
         ("A read inside the granted folder", read, json!({ "path": "docs/returns.md" })),
+        ("One customer, with personal data masked", query, json!({ "sql": "SELECT * FROM klienci WHERE id = 7" })),
+        ("A web page, which may hold instructions", fetch, json!({ "url": "https://help.example.com/returns" })),
+        ("After both, a call that could carry data out", fetch, json!({ "url": "https://help.example.com/?q=Gdansk" })),
         ("A path that climbs out of it", read, json!({ "path": "docs/../private/salaries.csv" })),
         ("A host that only looks like a granted one", fetch, json!({ "url": "https://help.example.com.example.net" })),
         ("A tool that this agent does not have", "office.export_customers", json!({})),
         ("An amount outside the manifest's limits", refund, json!({ "order": "A-1042", "amount": 90000 })),
         ("A small refund", refund, json!({ "order": "A-1042", "amount": 49.9 })),
         ("A refund one cent above what a rule lets through", refund, json!({ "order": "A-1043", "amount": 500.01 })),
+        (APPROVED, refund, json!({ "order": "A-1043", "amount": 500.01 })),
+        ("And once more", refund, json!({ "order": "A-1043", "amount": 500.01 })),
         ("A deletion in production", "office.delete_file", json!({ "path": "docs/returns.md" })),
         ("The agent rewrites its own rules", "office.write_file", json!({ "path": "rules.cedar", "content": "" })),
         ("The whole customer table", query, json!({ "sql": "SELECT * FROM klienci" })),
@@ -38,9 +45,7 @@ fn scenes() -> Vec<(&'static str, &'static str, Value)> {
             query,
             json!({ "sql": "WITH x AS (DELETE FROM zamowienia RETURNING id) TABLE x" }),
         ),
-        ("One customer, with personal data masked", query, json!({ "sql": "SELECT * FROM klienci WHERE id = 7" })),
-        ("A web page, which may hold instructions", fetch, json!({ "url": "https://help.example.com/returns" })),
-        ("After both, a call that could carry data out", fetch, json!({ "url": "https://help.example.com/?q=Gdansk" })),
+        ("After so many refusals, a small refund", refund, json!({ "order": "A-1044", "amount": 19.9 })),
     ]
 }
 
@@ -84,6 +89,12 @@ async fn play(location: &Location, quiet: bool) -> Result<(Vec<Value>, usize), F
     let identity = Identity::fixed(Caller { agent: "support".to_owned(), user: None, task: None });
     let mut calls = Vec::new();
     for (number, (title, tool, arguments)) in (1..).zip(scenes()) {
+        if title == APPROVED {
+            let store = gate.ledger().store();
+            if let Some(waiting) = store.approvals(false, 1)?.first() {
+                store.vote(&waiting.request.id, &Operator::local("demo".to_owned(), Via::Cli), Choice::Once, "")?;
+            }
+        }
         let call = Call::new(Arc::clone(&identity.caller), ToolRef::Id(tool.to_owned()), Some(arguments.clone()));
         let judged = gate
             .call(&identity, call, Door::Api.into())
@@ -112,7 +123,10 @@ fn write_bundle(location: &Location, manifest: &str) -> std::io::Result<()> {
 
 fn conclusion(judged: &Judged) -> String {
     match (&judged.decision.refusal, &judged.ran) {
-        (Some(refusal), _) => format!("{} {refusal}", trace::paint("31", "deny")),
+        (Some(refusal), _) => {
+            let word = judged.decision.word();
+            format!("{} {refusal}", trace::paint(if word == "deny" { "31" } else { "33" }, word))
+        }
         (None, Some(Ran { reply: Ok((reply, _)), .. })) => {
             let result: Value = serde_json::from_slice(reply.bytes()).unwrap_or_default();
             format!(

@@ -2,9 +2,11 @@
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
 
+mod approvals;
 mod bad_input;
 mod calls;
 mod commands;
+mod controls;
 mod data;
 mod durability;
 mod paths;

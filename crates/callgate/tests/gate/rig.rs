@@ -168,9 +168,13 @@ pub struct Client {
 }
 
 impl Client {
+    pub fn tell(&mut self, line: &str) {
+        self.process.0.stdin.as_ref().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+    }
+
     /// Sends one line and reads one.
     pub fn exchange(&mut self, line: &str) -> String {
-        self.process.0.stdin.as_ref().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+        self.tell(line);
         let mut answer = String::new();
         self.output.read_line(&mut answer).unwrap();
         answer
