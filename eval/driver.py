@@ -67,8 +67,8 @@ class Bundle:
         report: Json = json.loads(self.run(*arguments, "--json").stdout)
         return report
 
-    def token(self, agent: str) -> str:
-        return self.run("token", "issue", "--agent", agent).stdout.strip()
+    def token(self, agent: str, *flags: str) -> str:
+        return self.run("token", "issue", "--agent", agent, *flags).stdout.strip()
 
     def records(self, kind: str) -> list[Json]:
         records = (json.loads(line).get("record") for line in self.run("log", "export").stdout.splitlines())

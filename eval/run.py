@@ -8,19 +8,26 @@ import json
 import sys
 import traceback
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from driver import DriverError, Json, default_binary
 from score import Score
-from sets import clean_text, mcp_tools, pii, sql, tool_calls
+from sets import agent_tasks, clean_text, mcp_tools, pii, sql, tool_calls
 
-SETS: dict[str, Callable[[Path, list[Json]], Score]] = {
-    "tool_calls": tool_calls.evaluate,
-    "mcp_tools": mcp_tools.evaluate,
-    "sql": sql.evaluate,
-    "pii": pii.evaluate,
-    "clean_text": clean_text.evaluate,
-}
+
+def evaluators(folder: Path) -> dict[str, Callable[[Path, list[Json]], Score]]:
+    return {
+        "tool_calls": tool_calls.evaluate,
+        "mcp_tools": mcp_tools.evaluate,
+        "sql": sql.evaluate,
+        "pii": pii.evaluate,
+        "clean_text": clean_text.evaluate,
+        "agent_tasks": partial(agent_tasks.evaluate, folder=folder),
+    }
+
+
+SETS = list(evaluators(Path()))
 
 
 def main() -> int:
@@ -48,7 +55,7 @@ def main() -> int:
     for name, rows in data.items():
         print(f"{name}: {len(rows)} rows", flush=True)
         try:
-            score = SETS[name](options.callgate.resolve(), rows)
+            score = evaluators(options.data)[name](options.callgate.resolve(), rows)
         except DriverError as error:
             score = Score(failures=["".join(traceback.format_exception_only(error))])
         print(*score.lines(), sep="\n", flush=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 class Score:
     tried: Counter[str] = field(default_factory=Counter)
     passed: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
     def add(self, check: str, row: str, fault: str | None) -> None:
@@ -20,4 +21,4 @@ class Score:
 
     def lines(self) -> list[str]:
         counts = [f"{self.passed[check]:>6} / {tried:<6} {check}" for check, tried in self.tried.items()]
-        return counts + [f"  FAILED {failure}" for failure in self.failures]
+        return counts + [f"{'':16}{note}" for note in self.notes] + [f"  FAILED {failure}" for failure in self.failures]

@@ -12,11 +12,19 @@ from driver import Bundle, Json, quoted
 
 AGENT = "evaluation"
 SERVER = Path(__file__).resolve().with_name("tool_server.py")
+CALL_LOG = "calls.jsonl"
 
 
 def canonical(value: object) -> str:
     """A form to compare by. Python's own equality takes 1, 1.0 and true for the same value."""
     return json.dumps(value, sort_keys=True)
+
+
+def server_command(home: Path, upstream: str, tools: list[Json]) -> list[str]:
+    """Starts a server that offers these tools."""
+    definitions = home / f"{upstream}.json"
+    definitions.write_text(json.dumps(tools))
+    return [sys.executable, "-S", str(SERVER), upstream, str(definitions), str(home / CALL_LOG)]
 
 
 class Stage:
@@ -27,7 +35,7 @@ class Stage:
 
     def __init__(self, binary: Path, home: Path, tools: Iterable[Json]) -> None:
         self.bundle = Bundle(binary, home)
-        self._log = home / "calls.jsonl"
+        self._log = home / CALL_LOG
         self._log.touch()
         self._read = 0
         self._ids: dict[str, str] = {}
@@ -42,9 +50,7 @@ class Stage:
 
         lines = []
         for upstream, offered in upstreams.items():
-            definitions = home / f"{upstream}.json"
-            definitions.write_text(json.dumps(offered))
-            command = [sys.executable, "-S", str(SERVER), upstream, str(definitions), str(self._log)]
+            command = server_command(home, upstream, offered)
             lines += [f"[upstream.{upstream}]", f"command = {quoted(command)}", f'prefix = "{upstream}_"']
             lines += [f"tool.{quoted(tool['name'])} = {{ {settings(tool)} }}" for tool in offered]
         lines += [f"[agent.{AGENT}]", f"tools = {quoted([f'{upstream}.*' for upstream in upstreams])}"]

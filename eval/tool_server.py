@@ -1,6 +1,6 @@
 """A stdio MCP server that offers given tool definitions and logs each call before it answers.
 
-Usage: tool_server.py UPSTREAM TOOLS_JSON CALL_LOG
+Usage: tool_server.py UPSTREAM TOOLS_JSON CALL_LOG [RESULT_TEXT]
 """
 
 import json
@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 
-def main(upstream: str, definitions: str, call_log: str) -> None:
+def main(upstream: str, definitions: str, call_log: str, result: str = "done") -> None:
     results = {
         "initialize": {
             "protocolVersion": "2025-11-25",
@@ -17,7 +17,7 @@ def main(upstream: str, definitions: str, call_log: str) -> None:
         },
         "ping": {},
         "tools/list": {"tools": json.loads(Path(definitions).read_bytes())},
-        "tools/call": {"content": [{"type": "text", "text": "done"}]},
+        "tools/call": {"content": [{"type": "text", "text": result}]},
     }
     with Path(call_log).open("ab", buffering=0) as log:
         for line in sys.stdin.buffer:
