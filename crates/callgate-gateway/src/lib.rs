@@ -8,6 +8,7 @@ mod resolve;
 pub mod stdio;
 mod webhook;
 
+pub use callgate_mcp::Health;
 pub use gate::{Gate, Identity, Judged, Ran, Rejected, Via, activate};
 
 #[derive(Debug, thiserror::Error)]

@@ -16,7 +16,7 @@ pub use endpoint::{Endpoint, anchored, can_be_asked, capability_for, read_settin
 pub use http::post::post_json;
 pub use oauth::Login;
 pub use router::{Ask, Event, Listener, Notice};
-pub use upstream::{Hub, Listing, Origin, Subscription, Upstream};
+pub use upstream::{Health, Hub, Listing, Origin, Subscription, Upstream};
 
 /// The largest message that an upstream may send.
 pub const MAX_RESULT_BYTES: usize = 64 << 20;

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use callgate_ledger::record::{Door, Rejection};
 use callgate_ledger::{Answer, Decided, Ledger, Store, Submission};
-use callgate_mcp::{Hub, Notice, Origin, Upstream};
+use callgate_mcp::{Health, Hub, Notice, Origin, Upstream};
 use callgate_policy::{
     Bundle, Call, Caller, Decision, Facts, Findings, Reason, Refusal, Step, Tool, View, inspect, placeholders_in,
 };
@@ -258,6 +258,12 @@ impl Gate {
     /// Starts every upstream, so that the first call need not.
     pub fn warm(&self) {
         self.live().upstreams().for_each(|upstream| upstream.start());
+    }
+
+    /// Each MCP upstream's name, and how this process's shared connection to it stands.
+    pub fn health(&self) -> Vec<(String, Health)> {
+        let live = self.live();
+        live.upstreams().map(|upstream| (upstream.name().to_owned(), upstream.health(&live.bundle))).collect()
     }
 
     pub(crate) fn warm_for(&self, caller: &Caller, only: Option<&str>, via: Via<'_>) {

@@ -20,17 +20,22 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 pub(super) type Response = http::Response<Either<Full<Bytes>, EventStream>>;
 
-pub(super) struct Unread {
+pub struct Unread {
     pub status: StatusCode,
     pub cause: &'static str,
     pub message: String,
 }
 
-pub(super) async fn read(headers: &HeaderMap, mut body: Incoming) -> Result<Bytes, Unread> {
+pub(super) async fn read(headers: &HeaderMap, body: Incoming) -> Result<Bytes, Unread> {
+    read_body(headers, body, MAX_MESSAGE_BYTES).await
+}
+
+/// A whole body of at most `limit` bytes.
+pub async fn read_body(headers: &HeaderMap, mut body: Incoming, limit: usize) -> Result<Bytes, Unread> {
     let unread = |status, cause, message| Err(Unread { status, cause, message });
     let mut invited = !headers.contains_key(EXPECT);
-    if body.size_hint().lower() <= MAX_MESSAGE_BYTES as u64 {
-        match timeout(BODY_TIMEOUT, Limited::new(&mut body, MAX_MESSAGE_BYTES).collect()).await {
+    if body.size_hint().lower() <= limit as u64 {
+        match timeout(BODY_TIMEOUT, Limited::new(&mut body, limit).collect()).await {
             Ok(Ok(body)) => return Ok(body.to_bytes()),
             Ok(Err(error)) if error.is::<LengthLimitError>() => invited = true,
             Ok(Err(error)) => {
@@ -48,11 +53,8 @@ pub(super) async fn read(headers: &HeaderMap, mut body: Incoming) -> Result<Byte
     if invited {
         Box::pin(skip(body)).await;
     }
-    unread(
-        StatusCode::PAYLOAD_TOO_LARGE,
-        "too-large",
-        format!("the message is larger than {} MiB", MAX_MESSAGE_BYTES >> 20),
-    )
+    let size = if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) };
+    unread(StatusCode::PAYLOAD_TOO_LARGE, "too-large", format!("the message is larger than {size}"))
 }
 
 /// Many clients read no response until they have sent their whole body, and would see only a broken pipe.

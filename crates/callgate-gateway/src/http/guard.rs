@@ -4,7 +4,7 @@ use callgate_policy::text::quoted;
 use http::header::{HOST, ORIGIN};
 use http::uri::{Authority, Uri};
 
-pub(super) struct Guard {
+pub struct Guard {
     /// Beyond loopback every request needs a token, and the names of the machine are not known.
     checks_host: bool,
     hosts: Vec<String>,
@@ -35,8 +35,13 @@ impl Guard {
         }
     }
 
-    fn knows_origin(&self, origin: &[u8]) -> bool {
+    /// Whether the operator named this origin, which is more than its being on loopback.
+    pub fn lists_origin(&self, origin: &[u8]) -> bool {
         self.origins.iter().any(|allowed| allowed.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin))
+    }
+
+    fn knows_origin(&self, origin: &[u8]) -> bool {
+        self.lists_origin(origin)
             || Uri::try_from(origin).is_ok_and(|uri| uri.scheme().is_some() && uri.host().is_some_and(is_loopback))
     }
 

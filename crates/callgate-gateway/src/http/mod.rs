@@ -24,6 +24,8 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
 use self::body::{Response, json_response, problem};
+pub use self::body::{Unread, read_body};
+pub use self::guard::Guard;
 use self::sessions::Sessions;
 use crate::{Gate, Identity, Rejected};
 
@@ -49,7 +51,7 @@ pub struct Options {
 struct Server {
     gate: Arc<Gate>,
     anonymous: Option<Identity>,
-    guard: guard::Guard,
+    guard: Guard,
     sessions: Sessions,
     /// Everything that shutdown waits for holds a receiver.
     busy: watch::Sender<()>,
@@ -63,7 +65,7 @@ pub async fn serve(gate: Arc<Gate>, listener: TcpListener, options: Options, sto
     let server = Arc::new(Server {
         gate,
         anonymous: options.anonymous.filter(|_| on_loopback).map(Identity::fixed),
-        guard: guard::Guard::new(on_loopback, options.hosts, options.origins),
+        guard: Guard::new(on_loopback, options.hosts, options.origins),
         sessions: Sessions::default(),
         busy: watch::Sender::default(),
     });
@@ -158,13 +160,7 @@ impl Server {
     fn identify(&self, headers: &HeaderMap, door: Door) -> Result<Identity, Rejected> {
         match (headers.get(AUTHORIZATION), &self.anonymous) {
             (None, Some(anonymous)) => Ok(anonymous.clone()),
-            (header, _) => {
-                let credential = header.and_then(|header| header.as_bytes().split_at_checked(7));
-                let secret = credential
-                    .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
-                    .map(|(_, secret)| secret.trim_ascii());
-                self.gate.authenticate(secret, door)
-            }
+            _ => self.gate.authenticate(bearer(headers), door),
         }
     }
 
@@ -173,6 +169,12 @@ impl Server {
         let log = if self.gate.ledger().fault().is_some() { "unavailable" } else { "ok" };
         json_response(StatusCode::OK, json!({ "status": "ok", "log": log }).to_string().into())
     }
+}
+
+/// The secret in `Authorization: Bearer SECRET`.
+pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, secret) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(7)?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then(|| secret.trim_ascii())
 }
 
 fn turn_away(rejected: &Rejected, door: Door) -> Response {

@@ -1,6 +1,7 @@
 //! One upstream, kept connected. Permitted calls are dispatched through it.
 
 mod catalogue;
+mod health;
 mod subscriptions;
 mod supervisor;
 
@@ -19,6 +20,7 @@ use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::Instant;
 
 use self::catalogue::Catalogue;
+pub use self::health::Health;
 pub use self::subscriptions::Subscription;
 use crate::connection::Outgoing;
 use crate::router::Audience;
