@@ -1,7 +1,9 @@
 //! What can be found in the log, and proved from it alone.
 
+mod explain;
 pub mod history;
 mod replay;
 
-pub use history::{Bucket, Error as HistoryError, History, Hit, Point, Query, RuleChange, Tallies, Tally};
+pub use explain::{describe_outcome, remedy};
+pub use history::{Bucket, Error as HistoryError, History, Hit, Point, Query, RuleChange, Tallies, Tally, parse_time};
 pub use replay::{Difference, Replay, Report};

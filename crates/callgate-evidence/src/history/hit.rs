@@ -25,7 +25,8 @@ pub struct Hit {
 }
 
 impl Hit {
-    pub(super) fn new(entry: Entry) -> Option<Self> {
+    /// Without its outcome. Nothing for a record that cannot be read.
+    pub fn new(entry: Entry) -> Option<Self> {
         let record = fields::Record::parse(&entry.record)?;
         let (seq, time, id, kind) = (record.seq, record.time()?, record.id.to_owned(), record.kind.to_owned());
         let approval = record.links.approval.as_deref().map(str::to_owned);

@@ -13,6 +13,7 @@ mod search;
 mod segments;
 mod tallies;
 mod terms;
+mod times;
 mod upkeep;
 
 use std::path::PathBuf;
@@ -28,6 +29,7 @@ pub use self::hit::Hit;
 pub use self::revisions::RuleChange;
 use self::segments::Segments;
 pub use self::tallies::{Bucket, Point, Tallies, Tally};
+pub use self::times::parse_time;
 
 /// The `kind` that stands for every kind of record.
 pub const ALL_KINDS: &str = "all";

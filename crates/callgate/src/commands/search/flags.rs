@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use callgate_evidence::Query;
+use callgate_evidence::parse_time;
 use callgate_policy::Reason;
-use callgate_policy::manifest::Span;
 use callgate_policy::text::suggestion;
 use clap::Args;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 #[derive(Args)]
 pub struct Search {
@@ -80,10 +80,10 @@ pub struct Filters {
     #[arg(long)]
     pub(super) kind: Option<String>,
     /// From this time on: 2026-05-01T12:00:00Z, a date in UTC, or a length of time ago such as 7d
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| time(text, 0))]
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text, 0))]
     since: Option<Timestamp>,
     /// Before this time; a date includes that day
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| time(text, 24))]
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text, 24))]
     until: Option<Timestamp>,
     /// Report in CSV
     #[arg(long)]
@@ -129,15 +129,4 @@ fn reason(word: &str) -> Result<String, String> {
 
 fn one_of(word: &str, choices: BTreeSet<&str>) -> Result<String, String> {
     if choices.contains(word) { Ok(word.to_owned()) } else { Err(suggestion(word, choices)) }
-}
-
-/// A date stands for this hour of it.
-fn time(text: &str, hour: i64) -> Result<Timestamp, &'static str> {
-    let date = || {
-        let start: Timestamp = format!("{text}T00:00:00Z").parse().ok()?;
-        start.checked_add(SignedDuration::from_hours(hour)).ok()
-    };
-    let ago = || Timestamp::now().checked_sub(text.parse::<Span>().ok()?.0).ok();
-    let form = "write a time such as 2026-05-01T12:00:00Z, a date such as 2026-05-01, or a length such as 7d";
-    text.parse().ok().or_else(date).or_else(ago).ok_or(form)
 }
