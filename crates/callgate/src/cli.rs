@@ -51,6 +51,15 @@ pub enum Command {
     },
     /// Serve MCP and the JSON API over HTTP
     Serve(Serve),
+    /// Open the operators' console in a browser, on this machine
+    Console {
+        /// The loopback address to listen on
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8788")]
+        listen: String,
+        /// Only print the sign-in link
+        #[arg(long)]
+        no_browser: bool,
+    },
     /// Make the bundle on disk the active one for every running process
     Reload,
     /// Sign in to a remote upstream with OAuth
@@ -107,6 +116,9 @@ pub struct Serve {
     /// The address to listen on
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8787")]
     pub listen: String,
+    /// Also serve the operators' console and API, on this address
+    #[arg(long, value_name = "ADDR")]
+    pub console: Option<String>,
     /// Take requests without a token as this agent's; on loopback only
     #[arg(long, value_name = "AGENT")]
     pub anonymous: Option<String>,

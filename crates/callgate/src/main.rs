@@ -39,6 +39,7 @@ fn run(cli: &Cli) -> Result<Found, Failure> {
         Command::Scan { files } => commands::scan::run(cli, files),
         Command::Reload => commands::check::reload(cli),
         Command::Login { upstream, no_browser } => commands::login::run(cli, upstream, !no_browser),
+        Command::Console { listen, no_browser } => commands::console::run(cli, listen, !no_browser),
         Command::Serve(options) => commands::serve::http(cli, options),
         Command::Token(command) => commands::token::run(cli, command),
         Command::Operator(command) => commands::operator::run(cli, command),

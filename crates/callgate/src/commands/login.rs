@@ -40,7 +40,7 @@ pub fn run(cli: &Cli, name: &str, use_browser: bool) -> Result<Found, Failure> {
 }
 
 /// The address is one argument and starts with `http`, so no program takes it for more. If this fails, it was printed.
-fn open(address: &str) {
+pub(super) fn open(address: &str) {
     let usual = if cfg!(target_os = "macos") {
         "open"
     } else if cfg!(windows) {

@@ -2,6 +2,7 @@
 
 pub mod approvals;
 pub mod check;
+pub mod console;
 pub mod controls;
 pub mod lines;
 pub mod log;

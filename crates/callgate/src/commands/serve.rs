@@ -39,7 +39,9 @@ pub fn http(cli: &Cli, flags: &Serve) -> Result<Found, Failure> {
         let stop = process::stop_signal()?;
         // Before the bundle becomes active, so that a start which fails changes nothing for other processes.
         let listener = listen(flags)?;
+        let console = super::console::listen_beside(flags).await?;
         let gate = open(location, bundle, None)?;
+        let _console = console.map(|listener| super::console::start_beside(&gate, listener, flags)).transpose()?;
         tracing::info!("listening on http://{}", listener.local_addr()?);
         gate.warm();
         let _upkeep = super::search::Upkeep::start(gate.ledger().store())?;

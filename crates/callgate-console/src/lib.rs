@@ -1,0 +1,80 @@
+//! The operators' pages and API, on a listener of their own.
+//!
+//! A request is read whole, then handled by plain blocking code on one of a few threads. Nothing here is on the way of
+//! a call.
+
+mod acts;
+mod api;
+mod chart;
+mod exchange;
+mod index;
+mod pages;
+mod risk;
+mod route;
+mod server;
+mod signin;
+mod text;
+mod visits;
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use callgate_evidence::HistoryError;
+use callgate_gateway::Gate;
+use callgate_gateway::http::Guard;
+use callgate_ledger::{Role, Store};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+#[derive(Default)]
+pub struct Options {
+    /// The gate that runs in this process, which knows how its upstreams stand.
+    pub gate: Option<Arc<Gate>>,
+    /// Host names to answer to besides loopback ones.
+    pub hosts: Vec<String>,
+    /// The origins under which a proxy shows the console.
+    pub origins: Vec<String>,
+}
+
+pub struct Console {
+    address: SocketAddr,
+    store: Arc<Store>,
+    index: index::Index,
+    gate: Option<Arc<Gate>>,
+    guard: Guard,
+    at_work: Arc<Semaphore>,
+    visits: Mutex<visits::Visits>,
+    failures: Mutex<signin::Failures>,
+    /// What each waiting request is about, so that a live inbox does not decrypt every payload again and again.
+    excerpts: Mutex<HashMap<i64, Option<String>>>,
+}
+
+impl Console {
+    /// Takes a store of its own, because a gate must never wait for its connection behind a page.
+    pub fn new(store: Store, address: SocketAddr, options: Options) -> Result<Arc<Self>, HistoryError> {
+        let store = Arc::new(store);
+        Ok(Arc::new(Self {
+            address,
+            index: index::Index::open(Arc::clone(&store))?,
+            store,
+            gate: options.gate,
+            guard: Guard::new(address.ip().is_loopback(), options.hosts, options.origins),
+            at_work: Arc::new(Semaphore::new(server::MAX_AT_WORK)),
+            visits: Mutex::default(),
+            failures: Mutex::default(),
+            excerpts: Mutex::default(),
+        }))
+    }
+
+    /// An address that signs in the person at the terminal, once and only soon.
+    pub fn local_link(&self, name: String) -> Result<String, callgate_ledger::Error> {
+        Ok(format!("http://{}/signin?code={}", self.address, self.visits.lock().invite(name, Instant::now())?))
+    }
+}
+
+/// Whether a role sees what is in a request for approval, and in its session's earlier calls.
+fn reads_requests(role: Role) -> bool {
+    role.approves() || role.reads_payloads()
+}

@@ -1,0 +1,116 @@
+//! Signs operators in and out, and tells who is behind a request.
+
+use std::time::{Duration, Instant};
+
+use askama::Template;
+use callgate_ledger::{Operator, Via};
+use http::StatusCode;
+use http::header::{COOKIE, HOST, ORIGIN, SET_COOKIE};
+
+use crate::Console;
+use crate::exchange::{Fields, Problem, Request, Response, html, redirect, with_header};
+use crate::visits::{Credential, Visit};
+
+/// A person who is signed in.
+pub struct Visitor {
+    pub operator: Operator,
+    pub cookie: String,
+    pub visit: Visit,
+}
+
+/// Anyone who can reach the listener can fail to sign in, so failures get one line a second at most.
+#[derive(Default)]
+pub struct Failures {
+    reported: Option<Instant>,
+    count: u64,
+}
+
+#[derive(Template)]
+#[template(path = "signin.html")]
+struct Form<'a> {
+    next: &'a str,
+    failure: Option<&'a str>,
+}
+
+impl Console {
+    pub(crate) fn visitor(&self, request: &Request, active: bool) -> Result<Option<Visitor>, Problem> {
+        let name = self.cookie_name();
+        let cookies = request.headers().get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|b| *b == b';'));
+        let mut own = cookies.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(&name));
+        let found = own.find_map(|cookie| Some((cookie, self.visits.lock().find(cookie, active, Instant::now())?)));
+        let Some((cookie, visit)) = found else { return Ok(None) };
+        let operator = match &visit.credential {
+            Credential::Token(secret) => self.store.operator(secret.as_bytes(), Via::Console)?,
+            Credential::Local(name) => Some(Operator::local(name.clone(), Via::Console)),
+        };
+        Ok(operator.map(|operator| Visitor { operator, cookie: cookie.to_owned(), visit }))
+    }
+
+    /// Stricter than the guard, for which every loopback origin will do: another port is another program.
+    pub(crate) fn check_origin(&self, request: &Request) -> Result<(), Problem> {
+        let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
+        let own = header(ORIGIN).is_some_and(|origin| {
+            origin.strip_prefix("http://").is_some_and(|host| Some(host) == header(HOST))
+                || self.guard.lists_origin(origin.as_bytes())
+        });
+        let message = "this form was not sent from the console's own pages; behind a proxy, see `serve --allow-origin`";
+        own.then_some(()).ok_or_else(|| Problem::new(StatusCode::FORBIDDEN, "origin-refused", message))
+    }
+
+    pub(crate) fn sign_in_page(&self, request: &Request) -> Result<Response, Problem> {
+        let query = Fields::of_query(request);
+        let Some(code) = query.get("code") else { return form(StatusCode::OK, query.text("next"), None) };
+        let credential = self.visits.lock().redeem(code, Instant::now());
+        match credential {
+            Some(credential) => self.admit(request, credential, "/"),
+            None if self.visitor(request, true)?.is_some() => Ok(redirect("/")),
+            None => {
+                self.note_failure();
+                form(StatusCode::UNAUTHORIZED, "/", Some("This link has been used, or has expired."))
+            }
+        }
+    }
+
+    pub(crate) fn sign_in(&self, request: &Request) -> Result<Response, Problem> {
+        let fields = Fields::of_form(request.body());
+        let secret = fields.text("token").trim();
+        if self.store.operator(secret.as_bytes(), Via::Console)?.is_none() {
+            self.note_failure();
+            let failure = "This is not a valid operator token. An agent's token opens nothing here.";
+            return form(StatusCode::UNAUTHORIZED, fields.text("next"), Some(failure));
+        }
+        self.admit(request, Credential::Token(secret.to_owned()), fields.text("next"))
+    }
+
+    pub(crate) fn sign_out(&self, visitor: &Visitor) -> Response {
+        self.visits.lock().end(&visitor.cookie);
+        with_header(redirect("/signin"), SET_COOKIE, &format!("{}; Path=/; Max-Age=0", self.cookie_name()))
+    }
+
+    pub(crate) fn note_failure(&self) {
+        let mut failures = self.failures.lock();
+        failures.count += 1;
+        if failures.reported.is_none_or(|last| last.elapsed() >= Duration::from_secs(1)) {
+            tracing::warn!("a sign-in to the console failed ({} since the start)", failures.count);
+            failures.reported = Some(Instant::now());
+        }
+    }
+
+    fn admit(&self, request: &Request, credential: Credential, next: &str) -> Result<Response, Problem> {
+        let value = self.visits.lock().begin(credential, Instant::now())?;
+        let over_tls = request.headers().get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https://"));
+        let secure = if over_tls { "; Secure" } else { "" };
+        // Lax, so that a link in a chat message finds its reader signed in. No GET changes anything.
+        let cookie = format!("{}{value}; Path=/; HttpOnly; SameSite=Lax{secure}", self.cookie_name());
+        Ok(with_header(redirect(next), SET_COOKIE, &cookie))
+    }
+
+    /// Browsers keep cookies by host alone, so two consoles would otherwise sign each other out.
+    fn cookie_name(&self) -> String {
+        format!("callgate-{}=", self.address.port())
+    }
+}
+
+fn form(status: StatusCode, next: &str, failure: Option<&str>) -> Result<Response, Problem> {
+    Ok(html(status, Form { next, failure }.render()?))
+}

@@ -1,0 +1,63 @@
+//! `callgate console`, and the console beside `callgate serve`.
+
+use std::net::ToSocketAddrs;
+use std::sync::Arc;
+
+use callgate_console::{Console, Options};
+use callgate_gateway::Gate;
+use callgate_ledger::Store;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::cli::{Cli, Serve};
+use crate::failure::{Failure, Found, say};
+use crate::{place, process};
+
+pub fn run(cli: &Cli, address: &str, use_browser: bool) -> Result<Found, Failure> {
+    process::run(1, async {
+        let stop = process::stop_signal()?;
+        let beyond = "`callgate console` works on loopback only; for other people, use `callgate serve --console`";
+        let listener = listen(address, Some(beyond)).await?;
+        let console = Console::new(cli.existing_store()?, listener.local_addr()?, Options::default())?;
+        let link = console.local_link(place::operator())?;
+        tracing::info!("listening on http://{}", listener.local_addr()?);
+        eprintln!("This link signs you in, once, within two minutes. Ctrl-C stops the console.");
+        if cli.json { say!("{}", json!({ "url": link })) } else { say!("{link}") }?;
+        if use_browser {
+            super::login::open(&link);
+        }
+        tokio::select! {
+            () = console.serve(listener) => {}
+            () = stop => {}
+        }
+        Ok(Found::Nothing)
+    })?
+}
+
+/// The listener that `serve --console` asks for.
+pub async fn listen_beside(flags: &Serve) -> Result<Option<TcpListener>, Failure> {
+    let Some(address) = &flags.console else { return Ok(None) };
+    let beyond = "operators' tokens would cross the network unencrypted; put a TLS proxy in front and add --plain-http";
+    listen(address, (!flags.plain_http).then_some(beyond)).await.map(Some)
+}
+
+/// Serves until what it returns is dropped.
+pub fn start_beside(gate: &Arc<Gate>, listener: TcpListener, flags: &Serve) -> Result<JoinSet<()>, Failure> {
+    let (hosts, origins) = (flags.allow_host.clone(), flags.allow_origin.clone());
+    let (store, address) = (Store::open(gate.ledger().store().folder())?, listener.local_addr()?);
+    let console = Console::new(store, address, Options { gate: Some(Arc::clone(gate)), hosts, origins })?;
+    tracing::info!("the console is at http://{address}");
+    Ok(JoinSet::from_iter([console.serve(listener)]))
+}
+
+/// `beyond` says why the address must be on loopback, if it must.
+async fn listen(text: &str, beyond: Option<&str>) -> Result<TcpListener, Failure> {
+    let failed = |cause: &str| Failure::Usage(format!("the console cannot listen on {text}: {cause}"));
+    let form = "write an address and a port, such as 127.0.0.1:8788";
+    let address = text.to_socket_addrs().ok().and_then(|mut all| all.next()).ok_or_else(|| failed(form))?;
+    match beyond {
+        Some(why) if !address.ip().is_loopback() => Err(failed(why)),
+        _ => TcpListener::bind(address).await.map_err(|error| failed(&error.to_string())),
+    }
+}
