@@ -49,11 +49,7 @@ pub fn handle(console: &Console, request: &Request, parts: &[&str]) -> Result<Re
             with(json!(risk), [("agent", json!(agent)), ("session", json!(session))])
         }
         (&Method::GET, ["decisions"]) => search(console, &query(&[FILTERS, &["limit"]].concat())?, role)?,
-        (&Method::GET, ["records", id]) => {
-            let hit = console.settled_record(id)?;
-            let payload = hit.entry.payload.as_deref().filter(|_| role.reads_payloads()).and_then(parsed);
-            with(record(&hit), [("signature", json!(hit.entry.signature)), ("payload", payload.into())])
-        }
+        (&Method::GET, ["records", id]) => return Ok(record_in_full(&console.settled_record(id)?, role)),
         _ => return Err(Problem::missing("endpoint for this method")),
     };
     Ok(exchange::json(StatusCode::OK, &answer))
@@ -116,12 +112,16 @@ fn search(console: &Console, fields: &Fields, role: Role) -> Result<Value, Probl
 }
 
 fn record(hit: &Hit) -> Value {
-    json!({ "record": parsed(&hit.entry.record), "outcome": hit.outcome })
+    json!({ "record": hit.entry.record.parse::<Value>().ok(), "outcome": hit.outcome })
 }
 
-/// With every digit, and whatever keys an agent chose.
-fn parsed(text: &str) -> Option<Value> {
-    callgate_policy::json::exact(&mut serde_json::Deserializer::from_str(text)).ok()
+/// The record and its payload keep their exact bytes, which the signature covers.
+fn record_in_full(hit: &Hit, role: Role) -> Response {
+    let (record, signature, outcome) = (&hit.entry.record, json!(hit.entry.signature), json!(hit.outcome));
+    let payload =
+        hit.entry.payload.as_deref().filter(|text| role.reads_payloads() && !text.is_empty()).unwrap_or("null");
+    let text = format!(r#"{{"record":{record},"signature":{signature},"outcome":{outcome},"payload":{payload}}}"#);
+    exchange::respond(StatusCode::OK, "application/json", text)
 }
 
 fn with<'a>(mut object: Value, members: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
