@@ -1,13 +1,12 @@
 //! Derives every recorded decision again, with the same pure functions that made it.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
 use callgate_ledger::record::{self, Activation, Body, Record};
 use callgate_ledger::{Entry, Line, Payload, parallel_map};
-use callgate_policy::{Bundle, EVALUATOR, Source, decide, inspect};
+use callgate_policy::{Bundle, EVALUATOR, decide, inspect};
 use serde::Serialize;
 use serde_json::value::RawValue;
+
+use crate::Activations;
 
 /// How many differences a report spells out.
 const EXAMPLES: usize = 20;
@@ -45,9 +44,7 @@ enum Finding {
 /// Takes a log's lines in order.
 #[derive(Default)]
 pub struct Replay {
-    sources: HashMap<String, Source>,
-    /// With the reason why it does not load, if so.
-    active: Option<Arc<Result<Bundle, String>>>,
+    activations: Activations,
     report: Report,
 }
 
@@ -64,10 +61,10 @@ impl Replay {
             self.report.records += u64::from(matches!(line, Ok(Some(_))));
             match line {
                 Ok(Some((entry, record))) if record.kind == Activation::KIND => {
-                    self.active = Some(Arc::new(self.activate(entry, record.body)));
+                    self.activations.feed(entry, record.body);
                 }
                 Ok(Some((entry, record))) if record.kind == record::Decision::KIND => {
-                    decisions.push((entry, record, self.active.clone()))
+                    decisions.push((entry, record, self.activations.active().cloned()))
                 }
                 Ok(_) => {}
                 Err(message) => {
@@ -84,16 +81,6 @@ impl Replay {
 
     pub fn finish(self) -> Report {
         self.report
-    }
-
-    fn activate(&mut self, entry: &Entry, body: &RawValue) -> Result<Bundle, String> {
-        let activation: Activation = serde_json::from_str(body.get()).map_err(|error| error.to_string())?;
-        if let Some(source) = &entry.bundle {
-            self.sources.insert(source.digest(), source.clone());
-        }
-        let source = self.sources.get(&activation.digest).ok_or("its bundle is missing or was edited")?;
-        Bundle::restore(source.clone(), activation.site)
-            .map_err(|problems| format!("its bundle does not load: {problems}"))
     }
 }
 

@@ -29,7 +29,7 @@ pub use call::{Call, Caller, Claims, Facts, Moment, ResolvedPath, ToolRef};
 pub use callgate_detect::Detector;
 pub use data::placeholders::{Kept, Masked, placeholders_in};
 pub use data::screen::{ResultFindings, Screened, Screening, screen, unreadable};
-pub use data::{DataFindings, settle};
+pub use data::{DataFindings, masked, settle};
 pub use decision::{Decision, Gate, Reason, Refusal, Trace, Verdict};
 pub use lock::{Lock, Server, changed_parts};
 pub use problem::{Problem, Problems};

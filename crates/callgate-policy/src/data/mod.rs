@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 
 use callgate_detect::Group;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub use self::budget::Draw;
 use self::screen::ResultFindings;
@@ -156,4 +157,13 @@ pub fn settle(tool: &Tool, found: &ResultFindings, state: &State, now: Moment) -
         next.labels.insert(Label::Sensitive);
     }
     (Ok(()), next)
+}
+
+/// For showing a value outside the log: whatever the detectors find is replaced by its class, as in `[email]`.
+pub fn masked(bundle: &Bundle, value: &Value) -> Value {
+    match bundle.detector.scan_json(&value.to_string(), &mut |hit| Some(format!("[{}]", hit.class))) {
+        Ok(None) => value.clone(),
+        Ok(Some(text)) => crate::json::parse_result(&text).unwrap_or_else(|_| "[masked]".into()),
+        Err(_) => "[unreadable]".into(),
+    }
 }
