@@ -1,6 +1,7 @@
 //! What can be found in the log, and proved from it alone.
 
 mod activations;
+pub mod diff;
 mod explain;
 pub mod history;
 mod replay;

@@ -128,6 +128,13 @@ pub struct ResolvedPath {
     pub folder: bool,
 }
 
+impl ResolvedPath {
+    /// Where an absolute path leads if it is a file and holds no link.
+    pub fn without_links(path: &str) -> Self {
+        Self { real: crate::scope::paths::normalise(path), aliases: Vec::new(), link: None, folder: false }
+    }
+}
+
 /// The time of a decision. The zone's offset is recorded with it, so a replay does not depend on a zone database.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Moment {

@@ -96,6 +96,8 @@ pub enum Command {
         /// An export made with --payloads, or - for standard input; the store if left out
         file: Option<PathBuf>,
     },
+    /// Show what a candidate bundle would have decided differently, on recorded history
+    Diff(commands::diff::Flags),
 }
 
 #[derive(Args)]

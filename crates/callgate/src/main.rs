@@ -48,6 +48,7 @@ fn run(cli: &Cli) -> Result<Found, Failure> {
         Command::Session(command) => commands::controls::session(cli, command),
         Command::Freeze(flags) => commands::controls::freeze(cli, flags, true),
         Command::Unfreeze(flags) => commands::controls::freeze(cli, flags, false),
+        Command::Diff(flags) => commands::diff::run(cli, flags),
         Command::Log(command) => commands::log::run(cli, command),
         Command::Replay { file } => commands::replay::run(cli, file.as_deref()),
     }

@@ -10,17 +10,24 @@ use etcetera::BaseStrategy;
 use crate::cli::{Cli, Who};
 use crate::failure::Failure;
 
+/// `config` is a manifest, or the folder of a `callgate.toml`.
+pub fn locate(config: &Path) -> Result<Location, Failure> {
+    let config = if config.is_dir() { config.join("callgate.toml") } else { config.to_owned() };
+    let missing = || Failure::Usage(format!("there is no manifest at {}", config.display()));
+    let manifest = config.file_name().filter(|_| config.exists()).ok_or_else(missing)?.to_string_lossy().into_owned();
+    let dir = std::path::absolute(&config)?.parent().ok_or_else(missing)?.canonicalize()?;
+    let state = chosen_state().map_or_else(|| default_state(&dir, &manifest), Ok)?;
+    Ok(Location { dir, manifest, state })
+}
+
 impl Cli {
     pub fn location(&self) -> Result<Location, Failure> {
-        let config = if self.config.is_dir() { self.config.join("callgate.toml") } else { self.config.clone() };
-        let missing = || {
-            Failure::Usage(format!("there is no manifest at {}; write one, or name it with --config", config.display()))
-        };
-        let manifest =
-            config.file_name().filter(|_| config.exists()).ok_or_else(missing)?.to_string_lossy().into_owned();
-        let dir = std::path::absolute(&config)?.parent().ok_or_else(missing)?.canonicalize()?;
-        let state = chosen_state().map_or_else(|| default_state(&dir, &manifest), Ok)?;
-        Ok(Location { dir, manifest, state })
+        locate(&self.config).map_err(|failure| match failure {
+            Failure::Usage(fault) if !self.config.is_file() => {
+                Failure::Usage(format!("{fault}; write one, or name it with --config"))
+            }
+            other => other,
+        })
     }
 
     /// Where the state folder is named outright, commands on the log need no manifest.

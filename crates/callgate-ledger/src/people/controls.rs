@@ -113,11 +113,12 @@ impl Freeze {
         match self.kind {
             Frozen::Agent => caller.agent == self.name,
             Frozen::User => caller.user.as_ref().is_some_and(|user| user.to_lowercase() == self.name.to_lowercase()),
-            Frozen::Tool => tool.is_some_and(|tool| {
-                tool == self.name
-                    || self.name.strip_suffix(".*").is_some_and(|name| tool.split('.').next() == Some(name))
-            }),
+            Frozen::Tool => tool.is_some_and(|tool| Self::names_tool(&self.name, tool)),
         }
+    }
+
+    pub fn names_tool(name: &str, tool: &str) -> bool {
+        tool == name || name.strip_suffix(".*").is_some_and(|upstream| tool.split('.').next() == Some(upstream))
     }
 }
 

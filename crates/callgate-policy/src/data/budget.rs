@@ -48,14 +48,19 @@ pub(super) fn check(tool: &Tool, state: &State, now: Moment) -> Result<(), Refus
 }
 
 pub(super) fn draw(tool: &Tool, found: &ResultFindings, state: &mut State, now: Moment) -> Result<(), Refusal> {
-    let (Left { rows, bytes, .. }, window) = (left(tool, state, now), tool.data.budget.per.millis());
+    let Left { rows, bytes, .. } = left(tool, state, now);
     if found.rows > rows || found.bytes > bytes {
         let message = format!(
             "it is more than your budget for this upstream's sensitive tables has left, which is {rows} rows and {bytes} bytes"
         );
         return Err(Refusal::new(Reason::DlpBudget, message));
     }
-    let draws = state.draws.entry(tool.upstream.clone()).or_default();
+    charge(tool, found, state, now);
+    Ok(())
+}
+
+pub(crate) fn charge(tool: &Tool, found: &ResultFindings, state: &mut State, now: Moment) {
+    let (draws, window) = (state.draws.entry(tool.upstream.clone()).or_default(), tool.data.budget.per.millis());
     draws.retain(|draw| now.unix_ms - draw.last_ms < window);
     match draws.last_mut().filter(|last| now.unix_ms - last.first_ms < window / SLOTS) {
         Some(last) => {
@@ -64,5 +69,4 @@ pub(super) fn draw(tool: &Tool, found: &ResultFindings, state: &mut State, now: 
         }
         None => draws.push(Draw { first_ms: now.unix_ms, last_ms: now.unix_ms, rows: found.rows, bytes: found.bytes }),
     }
-    Ok(())
 }

@@ -1,7 +1,7 @@
 //! The data gate: over-fetch, secrets and personal data, budgets, and where data flows. It judges a call's arguments,
 //! and runs again on its result.
 
-mod budget;
+pub(crate) mod budget;
 mod echoes;
 mod masker;
 pub(crate) mod placeholders;
@@ -140,8 +140,12 @@ pub(crate) fn judge(
         decision.asks.push(Ask::by_default("flow", text));
     }
     // Before the call runs, since progress and errors can carry content too.
-    next.labels.extend(tool.data.returns.iter().copied().chain(findings.sensitive.then_some(Label::Sensitive)));
+    label(tool, findings, next);
     Ok(())
+}
+
+pub(crate) fn label(tool: &Tool, findings: &DataFindings, state: &mut State) {
+    state.labels.extend(tool.data.returns.iter().copied().chain(findings.sensitive.then_some(Label::Sensitive)));
 }
 
 /// Releases a screened result or withholds it. It runs inside the store's transaction, so no race overspends a budget.

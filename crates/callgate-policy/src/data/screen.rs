@@ -12,7 +12,7 @@ use super::rows::cut_result;
 use crate::{Bundle, Reason, Refusal, Tool, json};
 
 /// A result that shows no rows in this many bytes has them in a form that is not known, and is charged by its size.
-const BYTES_PER_ROW: u64 = 200;
+pub(crate) const BYTES_PER_ROW: u64 = 200;
 
 /// Each must be stored before the result is released.
 pub(super) const MAX_PLACEHOLDERS: usize = 100_000;

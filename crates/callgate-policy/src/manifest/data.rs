@@ -12,7 +12,7 @@ words! {
 }
 
 /// `[detect]`: the operator's own classes of data.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Detect {
     /// A regular expression for each class.

@@ -24,19 +24,26 @@ pub struct Profile {
 
 impl Profile {
     pub fn recall(&self, bundle: &Bundle, tool: &Tool, findings: &Findings, recalled: &mut Recalled) {
-        recalled.profiled = self.calls >= bundle.manifest().risk.profile_after;
-        recalled.novel = match recalled.profiled {
-            false => None,
-            true if !self.tools.contains(&*tool.id) => Some(format!("tool {}", quoted(&tool.id))),
-            true => findings.targets.iter().find_map(|target| {
-                self.lacks(target).map(|_| format!("{} {}", target.kind, quoted(&neighbourhood(target))))
-            }),
-        };
+        recalled.profiled = self.is_formed(bundle);
+        recalled.novel = recalled.profiled.then(|| self.novelty(tool, findings)).flatten();
+    }
+
+    pub fn is_formed(&self, bundle: &Bundle) -> bool {
+        self.calls >= bundle.manifest().risk.profile_after
+    }
+
+    /// The first tool or target of a call that the agent never used.
+    pub fn novelty(&self, tool: &Tool, findings: &Findings) -> Option<String> {
+        if !self.tools.contains(&*tool.id) {
+            return Some(format!("tool {}", quoted(&tool.id)));
+        }
+        let target = findings.targets.iter().find(|target| self.lacks(target).is_some())?;
+        Some(format!("{} {}", target.kind, quoted(&neighbourhood(target))))
     }
 
     /// Takes in an allowed call. Returns whether anything changed.
     pub fn learn(&mut self, bundle: &Bundle, tool: &Tool, findings: &Findings) -> bool {
-        let mut changed = self.calls < bundle.manifest().risk.profile_after;
+        let mut changed = !self.is_formed(bundle);
         self.calls += u32::from(changed);
         changed |= !self.tools.contains(&*tool.id) && self.tools.insert(tool.id.to_string());
         for target in &findings.targets {

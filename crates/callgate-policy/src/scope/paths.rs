@@ -176,7 +176,7 @@ pub(super) fn remote_path(text: &str) -> Result<String, &'static str> {
 }
 
 /// Removes dot segments and repeated slashes by text alone.
-pub(super) fn normalise(path: &str) -> String {
+pub(crate) fn normalise(path: &str) -> String {
     let absolute = path.starts_with('/');
     let mut parts = Vec::new();
     for part in path.split('/') {

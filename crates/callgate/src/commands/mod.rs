@@ -4,6 +4,7 @@ pub mod approvals;
 pub mod check;
 pub mod console;
 pub mod controls;
+pub mod diff;
 pub mod lines;
 pub mod log;
 pub mod login;

@@ -1,0 +1,66 @@
+//! A recorded call inspected under another bundle, with a guess in place of each fact that was never gathered.
+
+use std::sync::Arc;
+
+use callgate_ledger::Payload;
+use callgate_policy::{Bundle, Facts, Findings, Reason, ResolvedPath, Tool, absolute_path, inspect, placeholders_in};
+
+const NO_PATHS: &str = "its paths were never resolved";
+const NO_PLACEHOLDERS: &str = "its placeholders were never looked up";
+const NO_CROWD: &str = "how many calls were under way was not recorded";
+
+pub(super) struct Inspected {
+    pub bundle: Arc<Bundle>,
+    /// This is the bundle that made the recorded decision, so nothing was inspected again.
+    pub is_recorded: bool,
+    /// Where they differ from the recorded ones.
+    facts: Option<Facts>,
+    findings: Option<Findings>,
+    /// What is guessed, and the refusal that the truth might bring.
+    pub gap: Option<(&'static str, Reason)>,
+}
+
+impl Inspected {
+    pub fn new(bundle: &Arc<Bundle>, recorded: &Bundle, payload: &Payload<'_>, same_evaluator: bool) -> Self {
+        let is_recorded = same_evaluator && bundle.digest() == recorded.digest();
+        let mut inspected = Self { bundle: Arc::clone(bundle), is_recorded, facts: None, findings: None, gap: None };
+        if !is_recorded {
+            bundle.granted_tool(&payload.call).into_iter().for_each(|tool| inspected.guess(tool, recorded, payload));
+            inspected.findings = Some(inspect(bundle, &payload.call, inspected.facts(payload)));
+        }
+        inspected
+    }
+
+    pub fn facts<'a>(&'a self, payload: &'a Payload<'_>) -> &'a Facts {
+        self.facts.as_ref().unwrap_or(&payload.facts)
+    }
+
+    pub fn findings<'a>(&'a self, payload: &'a Payload<'_>) -> &'a Findings {
+        self.findings.as_ref().unwrap_or(&payload.findings)
+    }
+
+    fn guess(&mut self, tool: &Tool, recorded: &Bundle, Payload { call, facts, .. }: &Payload<'_>) {
+        let Self { bundle, facts: guessed, gap, .. } = self;
+        let mut change = |change: &dyn Fn(&mut Facts)| change(guessed.get_or_insert_with(|| facts.as_ref().clone()));
+        // A definition is pinned anew from its server, so the server is taken to agree with it.
+        let pinned = |bundle: &Bundle| bundle.lock().definition(&tool.upstream, &tool.own_name).cloned();
+        if facts.definition_changed && pinned(bundle) != pinned(recorded) {
+            change(&|facts| facts.definition_changed = false);
+        }
+        let concurrency = |bundle: &Bundle| bundle.agent(&call.caller.agent).map(|agent| agent.concurrency);
+        if facts.crowded && concurrency(bundle) > concurrency(recorded) {
+            change(&|facts| facts.crowded = false);
+            *gap = Some((NO_CROWD, Reason::ScopeConcurrency));
+        }
+        if recorded.granted_tool(call).is_none() && !placeholders_in(&call.arguments).is_empty() {
+            *gap = Some((NO_PLACEHOLDERS, Reason::DlpPlaceholder));
+        }
+        for path in tool.local_paths(&tool.restored(&call.arguments, facts)) {
+            if !facts.paths.contains_key(&path) {
+                let by_text = absolute_path(&path, bundle.site()).map(|real| ResolvedPath::without_links(&real));
+                change(&|facts| drop(facts.paths.insert(path.clone(), by_text.clone().map_err(Into::into))));
+                *gap = Some((NO_PATHS, Reason::ScopePath));
+            }
+        }
+    }
+}
