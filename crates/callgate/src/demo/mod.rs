@@ -6,6 +6,7 @@ use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use callgate_evidence::diff::{Diff, Options, Report};
 use callgate_gateway::files::Location;
 use callgate_gateway::{Gate, Identity, Judged, Ran};
 use callgate_ledger::record::Door;
@@ -13,7 +14,7 @@ use callgate_ledger::{Choice, Operator, Store, Via};
 use callgate_policy::{Call, Caller, LOCK_FILE, Lock, ToolRef};
 use serde_json::{Value, json};
 
-use crate::commands::{lines, log, replay};
+use crate::commands::{diff, lines, log, replay};
 use crate::failure::{Failure, Found, say};
 use crate::{process, trace};
 
@@ -57,18 +58,31 @@ pub fn run(json: bool) -> Result<Found, Failure> {
     let store = Store::open_existing(&location.state)?;
     let verdict = log::verify(lines::of_store(&store)?, store.public_key(), false)?;
     let replayed = replay::replay(lines::of_store(&store)?)?;
+    let changes = measure(&location, &store)?;
     let failed = verdict.is_err() || replayed.matched != calls.len() as u64;
     if json {
         say!(
             "{}",
-            json!({ "ok": !failed, "calls": calls, "reached_server": reached, "verified": verdict.ok(), "replay": replayed })
+            json!({ "ok": !failed, "calls": calls, "reached_server": reached, "verified": verdict.ok(), "replay": replayed, "diff": changes })
         )?;
     } else {
         say!("Of {} calls, {reached} reached the server. Each decision was signed and on disk first.", calls.len())?;
         log::report(&verdict, false)?;
         replay::report(&replayed, false)?;
+        say!("\n{}", trace::paint("1", "What if finance had to agree to refunds above 40? The log can tell."))?;
+        diff::print(&changes)?;
     }
     Ok(Found::when(failed))
+}
+
+fn measure(location: &Location, store: &Store) -> Result<Report, Failure> {
+    let mut source = location.source()?;
+    source.rules.values_mut().for_each(|text| *text = text.replace("500", "40"));
+    let mut diff = Diff::new(&location.compile_source(source)?, None, Options { examples: 3, ..Options::default() });
+    for batch in lines::of_store(store)? {
+        diff.feed(&batch?);
+    }
+    Ok(diff.finish())
 }
 
 /// Returns a summary of each call, and how many the server received.

@@ -23,6 +23,7 @@ fn the_demo_shows_each_gate_and_verifies_its_own_log() {
         "5 reached the server",
         "The log verifies",
         "all match",
+        "Newly needs approval: 1",
     ] {
         assert!(shown.contains(part), "{part}");
     }

@@ -53,7 +53,7 @@ impl Upstream {
                 ("tools/list", _) => format!(r#""result":{}"#, json!({ "tools": tools() })),
                 ("tools/call", Some("hang_up")) => return Ok(()),
                 ("tools/call", Some("fail")) => r#""result":{"content":[],"isError":true}"#.to_owned(),
-                ("tools/call", Some("query")) => text(&json!(vec![json!({ "miasto": "Gdynia" }); 300]).to_string()),
+                ("tools/call", Some("query")) => text(&json!(vec![json!({ "miasto": "Gdynia" }); rows(&request)]).to_string()),
                 ("tools/call", Some("read")) => {
                     text(&std::fs::read_to_string(request["params"]["arguments"]["path"].as_str().unwrap()).unwrap_or_default())
                 }
@@ -73,6 +73,12 @@ impl Upstream {
             )?;
         }
     }
+}
+
+/// A query's `LIMIT` is honoured only if it selects a column as `sized`.
+fn rows(request: &Value) -> usize {
+    let sql = request["params"]["arguments"]["sql"].as_str().filter(|sql| sql.contains("AS sized"));
+    sql.and_then(|sql| sql.rsplit(' ').next()?.parse().ok()).unwrap_or(300).min(300)
 }
 
 fn text(text: &str) -> String {
