@@ -71,7 +71,7 @@ fn approval_in_full(console: &Console, id: &str, role: Role) -> Result<Value, Pr
     let call = opening.as_ref().and_then(Hit::payload).map(|payload| {
         [
             ("arguments", payload.arguments().clone()),
-            ("extras", payload.call.extras().into()),
+            ("extras", payload.extras().into()),
             ("targets", json!(payload.findings.targets)),
             ("justification", json!(payload.call.claims.justification)),
         ]

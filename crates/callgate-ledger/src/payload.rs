@@ -30,6 +30,11 @@ impl Payload<'_> {
         Case { call, facts, findings, state, recalled, now: *now }
     }
 
+    /// What else the request carries to the server.
+    pub fn extras(&self) -> serde_json::Map<String, serde_json::Value> {
+        self.call.extras(&self.facts)
+    }
+
     /// The arguments as they were judged, and would be sent.
     pub fn arguments(&self) -> &serde_json::Value {
         self.findings.effective.as_ref().unwrap_or(&self.call.arguments)

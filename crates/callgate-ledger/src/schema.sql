@@ -59,7 +59,8 @@ CREATE TABLE freezes (
     sealed BLOB NOT NULL
 ) STRICT;
 
--- `seq` is the decision that opened the request. `live_until` is 0 once it can let no call run.
+-- `seq` is the decision that opened the request, and `used_by` the one that spent it. `live_until` is 0 once it can let no
+-- call run.
 CREATE TABLE approvals (
     seq INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
@@ -70,10 +71,12 @@ CREATE TABLE approvals (
     status TEXT NOT NULL,
     live_until INTEGER NOT NULL,
     is_pass INTEGER NOT NULL,
+    used_by INTEGER,
     sealed BLOB NOT NULL
 ) STRICT;
 
 CREATE INDEX approvals_by_call ON approvals (call);
+CREATE INDEX used_approvals ON approvals (used_by) WHERE used_by IS NOT NULL;
 CREATE INDEX live_approvals ON approvals (live_until) WHERE live_until > 0;
 CREATE INDEX live_approvals_by_session ON approvals (session, live_until) WHERE live_until > 0;
 

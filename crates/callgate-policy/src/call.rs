@@ -106,6 +106,9 @@ pub struct Facts {
     /// This is a later round of a request that has been charged already.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub continued: bool,
+    /// The request for approval that the call has been waiting for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaited: Option<String>,
     /// The placeholders in the arguments that are this caller's.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub placeholders: BTreeMap<String, Kept>,

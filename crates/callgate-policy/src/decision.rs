@@ -212,7 +212,7 @@ impl Decision {
     pub fn approval(&self) -> Option<&str> {
         match self.step.as_ref()? {
             Step::Open(request) => Some(&request.id),
-            Step::Redeem(id) | Step::Cite(id) => Some(id),
+            Step::Reopen(id) | Step::Redeem(id) | Step::Cite(id) => Some(id),
             Step::Drop { pass, .. } => pass.as_deref(),
         }
     }

@@ -72,12 +72,12 @@ pub struct Recalled {
     /// The first tool or target of this call that the profile lacks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub novel: Option<String>,
-    /// The request for this very call that the caller names, or else the latest.
+    /// For this very call: a rejection that stands, the request that it names or waits for, or else the latest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<Box<Request>>,
-    /// An approval for a limited time that covers this tool and these targets.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pass: Option<Box<Request>>,
+    /// The approvals for a limited time that cover this tool and these targets.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passes: Vec<Request>,
     /// The caller has as many requests waiting as it may.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub inbox_full: bool,
@@ -121,6 +121,7 @@ impl State {
     pub fn end_session(&mut self) {
         (self.session, self.labels, self.elevated_until_ms, self.overfetched) = (None, BTreeSet::new(), None, false);
         self.pace.chain = 0;
+        self.conduct.note_answer(None);
     }
 
     /// Begins a session if there is none, and keeps it alive for as long as an elevation can last.

@@ -39,6 +39,11 @@ pub fn quoted(text: &str) -> String {
     format!("`{}`", visible(&clipped(text, 300)))
 }
 
+/// People's names are compared without regard to case.
+pub fn same_name(one: &str, other: &str) -> bool {
+    one.to_lowercase() == other.to_lowercase()
+}
+
 /// A time in UTC, to the second.
 pub fn clock(unix_ms: i64) -> String {
     format!("{:.0}", jiff::Timestamp::from_millisecond(unix_ms).unwrap_or_default())

@@ -54,7 +54,7 @@ impl Call {
         Self {
             arguments: Json(payload.arguments().clone()),
             written: (*payload.arguments() != call.arguments).then(|| Json(call.arguments.clone())),
-            extras: Some(call.extras()).filter(|extras| !extras.is_empty()).map(|extras| Json(extras.into())),
+            extras: Some(payload.extras()).filter(|extras| !extras.is_empty()).map(|extras| Json(extras.into())),
             targets: findings.targets.clone(),
             justification: call.claims.justification.as_ref().map(Text::of),
             detected: Vec::from_iter(findings.data.detected.iter().map(String::as_str)).join(", "),

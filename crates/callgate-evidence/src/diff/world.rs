@@ -116,9 +116,8 @@ impl World {
         tool: Option<&Tool>,
     ) -> (Recalled, Option<Recalled>) {
         let mut recalled = Recalled { inbox_full: false, ..payload.recalled.as_ref().clone() };
-        for request in [&mut recalled.request, &mut recalled.pass] {
-            request.take_if(|request| self.void.contains(&request.id));
-        }
+        recalled.request.take_if(|request| self.void.contains(&request.id));
+        recalled.passes.retain(|pass| !self.void.contains(&pass.id));
         let Some(tool) = tool else { return (recalled, None) };
         let frozen = self.frozen_tools.iter().any(|name| Freeze::names_tool(name, &tool.id));
         recalled.frozen = recalled.frozen.or(frozen.then_some(Frozen::Tool));

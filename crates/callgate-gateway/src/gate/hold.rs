@@ -40,28 +40,44 @@ impl Gate {
         loop {
             let Some(id) = admitted.approval().map(str::to_owned) else { return Ok(admitted) };
             let mut holder = Holder::enter(self, &id);
-            let answered = loop {
-                sleep(POLL).await;
-                let left = via.presence.is_some_and(|presence| presence.strong_count() == 0);
-                if left || *self.draining.borrow() || Instant::now() >= deadline {
-                    break false;
-                }
-                // The next decision reports a store that cannot be read.
-                if !self.hub.store.is_pending(&id).unwrap_or_default() {
-                    break true;
+            // The next decision reports a store that cannot be read.
+            let mark = || self.hub.store.waiting_mark(&id).ok().flatten();
+            let first = mark();
+            let answered = async {
+                loop {
+                    sleep(POLL).await;
+                    if Instant::now() >= deadline || self.has_left(via) {
+                        return false;
+                    }
+                    if first.is_none() || mark().is_none_or(|mark| Some(mark) > first) {
+                        return true;
+                    }
                 }
             };
+            let answered = answered.await;
             holder.waiting = false;
             if !answered {
                 return Ok(admitted);
             }
-            // Named, so that the answer is about this request even if an identical call has used it first.
-            call.claims.approval = Some(id);
-            match self.judge(identity, call, via).await? {
-                (next, Some(pending)) => (admitted, call) = (next, pending),
-                (next, None) => return Ok(next),
+            // The upstream may have to be waited for, and the caller may leave meanwhile.
+            let left = async {
+                while !self.has_left(via) {
+                    sleep(POLL).await;
+                }
+            };
+            tokio::select! {
+                biased;
+                () = left => return Ok(admitted),
+                judged = self.judge(identity, call, Some(id), via) => match judged? {
+                    (next, Some(pending)) => (admitted, call) = (next, pending),
+                    (next, None) => return Ok(next),
+                },
             }
         }
+    }
+
+    fn has_left(&self, via: Via<'_>) -> bool {
+        *self.draining.borrow() || via.presence.is_some_and(|presence| presence.strong_count() == 0)
     }
 }
 

@@ -113,7 +113,7 @@ impl Gate {
 
     /// Judges one request and records the decision. Only what this returns can run it.
     pub(crate) async fn admit(&self, identity: &Identity, call: Call, via: Via<'_>) -> Result<Admitted, Rejected> {
-        match self.judge(identity, call, via).await? {
+        match self.judge(identity, call, None, via).await? {
             (admitted, Some(call)) if matches!(via.door, Door::McpStdio | Door::McpHttp) => {
                 Box::pin(self.hold(identity, (admitted, call), via)).await
             }
@@ -122,13 +122,20 @@ impl Gate {
     }
 
     /// Makes one decision. A call that is pending comes back with it.
-    async fn judge(&self, identity: &Identity, call: Call, via: Via<'_>) -> Result<(Admitted, Option<Call>), Rejected> {
+    async fn judge(
+        &self,
+        identity: &Identity,
+        call: Call,
+        awaited: Option<String>,
+        via: Via<'_>,
+    ) -> Result<(Admitted, Option<Call>), Rejected> {
         let (mut live, store) = (self.live(), Arc::clone(&self.hub.store));
         let place = self.crowd.enter(&identity.caller, &live.bundle);
         let (bundle, token) = (Arc::clone(&live.bundle), identity.token_id());
         let facts = Facts {
             crowded: place.is_none() && !via.joining,
             continued: via.continued,
+            awaited,
             delegated: via.door == Door::Decisions,
             ..Facts::default()
         };

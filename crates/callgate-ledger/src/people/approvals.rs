@@ -12,7 +12,10 @@ use serde_json::{Value, json};
 use crate::chain::Transaction;
 use crate::keys::Keys;
 use crate::record::time_text;
-use crate::{Error, Payload, Store, Submission};
+use crate::{CallerState, Error, Freeze, Payload, Store, Submission};
+
+/// Takes a session's pseudonym and the time.
+const LIVE: &str = "session = ?1 AND live_until > ?2 AND live_until > 0";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Approval {
@@ -36,7 +39,7 @@ pub(crate) struct Bound {
 impl Bound {
     pub fn of(keys: &Keys, session: &str, tool: &Tool, submission: &Submission) -> Self {
         let Binding { scope, arguments } =
-            Binding::of(&submission.bundle, tool, &submission.call, &submission.findings);
+            Binding::of(&submission.bundle, tool, &submission.call, &submission.facts, &submission.findings);
         Self {
             call: keys.tag(&["approved call", session, &scope, &arguments]).to_string(),
             scope: keys.tag(&["approved scope", session, &scope]).to_string(),
@@ -59,13 +62,16 @@ impl Store {
         select(&db, &self.keys, "true ORDER BY seq DESC LIMIT ?", [limit])
     }
 
-    /// Whether a request still waits for its answer.
-    pub fn is_pending(&self, id: &str) -> Result<bool, Error> {
+    /// Nothing unless the request still waits for its answer; then a number that rises when an approval for a limited
+    /// time comes to cover its tool and targets.
+    pub fn waiting_mark(&self, id: &str) -> Result<Option<i64>, Error> {
         let db = self.reader.lock();
-        let mut query =
-            db.prepare_cached("SELECT status = 'pending' AND live_until > ? FROM approvals WHERE id = ?")?;
-        let pending = query.query_row(params![Timestamp::now().as_millisecond(), id], |row| row.get(0));
-        Ok(pending.optional()?.unwrap_or_default())
+        let mut query = db.prepare_cached(
+            "SELECT (SELECT count(*) FROM approvals pass WHERE pass.session = own.session AND pass.live_until > ?1
+                     AND pass.live_until > 0 AND pass.is_pass AND pass.scope = own.scope)
+             FROM approvals own WHERE id = ?2 AND status = 'pending' AND live_until > ?1",
+        )?;
+        Ok(query.query_row(params![Timestamp::now().as_millisecond(), id], |row| row.get(0)).optional()?)
     }
 }
 
@@ -96,7 +102,7 @@ impl Approval {
         let mut described = self.to_json();
         if let Some((members, payload)) = described.as_object_mut().zip(payload) {
             members.insert("arguments".into(), payload.arguments().clone());
-            members.insert("also_sent".into(), payload.call.extras().into());
+            members.insert("also_sent".into(), payload.extras().into());
             members.insert("targets".into(), json!(payload.findings.targets));
             members.insert("justification".into(), json!(payload.call.claims.justification));
         }
@@ -112,9 +118,16 @@ impl Approval {
         select(log.db(), log.keys(), "live_until > ? AND live_until > 0", [log.now().as_millisecond()])
     }
 
+    /// The approvals for a limited time that cover the same caller, tool and targets as this one.
+    pub(super) fn fellow_passes(&self, log: &Transaction<'_>) -> Result<Vec<Self>, Error> {
+        let same = format!("{LIVE} AND is_pass AND scope = (SELECT scope FROM approvals WHERE id = ?3) AND id != ?3");
+        select(log.db(), log.keys(), &same, params![self.session, log.now().as_millisecond(), self.request.id])
+    }
+
     pub(super) fn save(&self, log: &mut Transaction<'_>) -> Result<(), Error> {
         let (sealed, request) = (log.seal(self)?, &self.request);
-        let open_until = matches!(request.status, Status::Pending | Status::Approved).then_some(request.expires_ms);
+        let open_until = matches!(request.status, Status::Pending | Status::Approved | Status::Withdrawn)
+            .then_some(request.expires_ms);
         let live_until = open_until.max(request.pass_until_ms).unwrap_or_default();
         let update = "UPDATE approvals SET status = ?, live_until = ?, is_pass = ?, sealed = ? WHERE id = ?";
         let values = params![request.status.as_str(), live_until, request.pass_until_ms.is_some(), sealed, request.id];
@@ -129,27 +142,31 @@ fn select(db: &Connection, keys: &Keys, condition: &str, values: impl Params) ->
 
 pub(crate) fn recall(
     log: &Transaction<'_>,
-    session: &str,
+    CallerState { session, state, .. }: &CallerState,
     bound: &Bound,
     Submission { call, facts, .. }: &Submission,
     recalled: &mut Recalled,
 ) -> Result<(), Error> {
     let (db, keys, now) = (log.db(), log.keys(), log.now().as_millisecond());
     let first = |mut found: Vec<Approval>| found.pop().map(|approval| Box::new(approval.request));
-    let live = "session = ?1 AND live_until > ?2 AND live_until > 0";
-    let pass = format!("{live} AND is_pass AND scope = ?3 ORDER BY +seq DESC LIMIT 1");
-    recalled.pass = first(select(db, keys, &pass, params![session, now, bound.scope])?);
-    // To name a pass must not hide a rejection of this very call.
-    let named = call.claims.approval.as_ref().filter(|id| recalled.pass.as_ref().is_none_or(|pass| pass.id != **id));
-    recalled.request = first(match named {
-        Some(id) => select(db, keys, "id = ? AND call = ?", [id, &bound.call])?,
-        None if facts.continued => {
-            select(db, keys, "call = ? ORDER BY status = 'used' DESC, seq DESC LIMIT 1", [&bound.call])?
+    let passes = format!("{LIVE} AND is_pass AND scope = ?3 ORDER BY +seq DESC LIMIT 16");
+    recalled.passes =
+        select(db, keys, &passes, params![session, now, bound.scope])?.into_iter().map(|pass| pass.request).collect();
+    let latest = first(select(db, keys, "call = ? ORDER BY seq DESC LIMIT 1", [&bound.call])?)
+        .filter(|request| now - request.opened_ms < REMEMBERED_MS);
+    let rejected = latest.as_ref().zip(state.session).is_some_and(|(request, own)| request.rejects(own.since_ms, now));
+    let with_id = |id: &String| select(db, keys, "id = ? AND call = ?", [id, &bound.call]).map(first);
+    recalled.request = match (&call.claims.approval, &facts.awaited) {
+        // No other request that the call names may hide a rejection.
+        _ if rejected => latest,
+        (Some(id), _) if !recalled.passes.iter().any(|pass| pass.id == *id) => with_id(id)?,
+        (_, Some(id)) => with_id(id)?.or(latest),
+        _ if facts.continued => {
+            first(select(db, keys, "call = ? AND status = 'used' ORDER BY seq DESC LIMIT 1", [&bound.call])?).or(latest)
         }
-        None => select(db, keys, "call = ? ORDER BY seq DESC LIMIT 1", [&bound.call])?,
-    })
-    .filter(|request| named.is_some() || now - request.opened_ms < REMEMBERED_MS);
-    let waiting = format!("SELECT count(*) FROM approvals WHERE {live} AND status = 'pending'");
+        _ => latest,
+    };
+    let waiting = format!("SELECT count(*) FROM approvals WHERE {LIVE} AND status IN ('pending', 'withdrawn')");
     let waiting: u32 = db.prepare_cached(&waiting)?.query_row(params![session, now], |row| row.get(0))?;
     recalled.inbox_full = waiting as usize >= MAX_PENDING;
     Ok(())
@@ -166,7 +183,14 @@ pub(crate) fn take_step(
     let now = log.now().as_millisecond();
     match step {
         Step::Cite(_) => Ok(()),
+        Step::Reopen(id) => Approval::find(log, id)?.map_or(Ok(()), |mut approval| {
+            (approval.request.status, approval.request.note) = (Status::Pending, None);
+            approval.save(log)
+        }),
         Step::Redeem(id) => {
+            log.db()
+                .prepare_cached("UPDATE approvals SET used_by = ? WHERE id = ?")?
+                .execute(params![log.next_seq(), *id])?;
             let mut approval = Approval::find(log, id)?.ok_or_else(|| Error::Damaged("an approval is gone".into()))?;
             (approval.request.status, approval.request.used_ms) = (Status::Used, Some(now));
             approval.save(log)
@@ -186,11 +210,22 @@ pub(crate) fn take_step(
             let user = caller.user.as_deref().map(|user| log.keys().pseudonym(&[user]));
             let values = params![log.next_seq(), request.id, session, user, bound.call, bound.scope];
             log.db()
-                .prepare_cached("INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, '', 0, 0, x'')")?
+                .prepare_cached("INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, '', 0, 0, NULL, x'')")?
                 .execute(values)?;
             let (session, caller, tool) = (session.to_owned(), (**caller).clone(), tool.id.to_string());
             Approval { seq: log.next_seq(), session, caller, tool, request: (**request).clone(), rejected_by: None }
                 .save(log)
         }
     }
+}
+
+/// Gives an approval back if the decision that spent it is known not to have reached its tool.
+pub(crate) fn refund(log: &mut Transaction<'_>, decision: i64) -> Result<(), Error> {
+    let latest = "used_by = ? AND status = 'used' AND seq = (SELECT max(seq) FROM approvals later WHERE later.call = approvals.call)";
+    let Some(mut approval) = select(log.db(), log.keys(), latest, [decision])?.pop() else { return Ok(()) };
+    let frozen =
+        Freeze::all(log.db(), log.keys())?.iter().any(|freeze| freeze.stops(&approval.caller, Some(&approval.tool)));
+    (approval.request.status, approval.request.used_ms) =
+        (if frozen { Status::Cancelled } else { Status::Approved }, None);
+    approval.save(log)
 }

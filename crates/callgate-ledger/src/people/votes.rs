@@ -119,6 +119,9 @@ impl Approval {
         if let Some(Err(why)) = members.reduce(Result::or).filter(|_| operator.role != Role::Admin) {
             return Err(Error::Forbidden(format!("you cannot reject this: {why}")));
         }
+        for mut pass in if self.request.is_pass(now) { self.fellow_passes(log)? } else { Vec::new() } {
+            pass.close(log, Status::Cancelled, Some(operator), "an approval for the same targets was taken back")?;
+        }
         self.request.expires_ms = now + bundle.manifest().approvals.expires().millis();
         self.rejected_by = Some(operator.person());
         self.close(log, Status::Rejected, Some(operator), note)

@@ -113,6 +113,9 @@ fn write(log: &mut Transaction<'_>, work: &Work, states: &mut States) -> Result<
         Extras::linked_to(decision, covered || left > 0)
     };
     for (decision, outcome) in &work.outcomes {
+        if outcome.status == Status::NotRun {
+            approvals::refund(log, decision.seq)?;
+        }
         log.append(outcome, link(decision))?;
     }
     let verdicts = work.settlings.iter().map(|settling| write_settled(log, settling, link(&settling.decision), states));

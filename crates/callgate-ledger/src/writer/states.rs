@@ -85,7 +85,7 @@ impl States {
             granted.filter(|_| kept.state.has_asked(log.now().as_millisecond()) || call.claims.approval.is_some())
         {
             let bound = Bound::of(log.keys(), &kept.session, tool, submission);
-            approvals::recall(log, &kept.session, &bound, submission, &mut recalled)?;
+            approvals::recall(log, kept, &bound, submission, &mut recalled)?;
         }
         Ok((recalled, kept))
     }

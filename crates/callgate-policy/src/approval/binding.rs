@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::{Bundle, Call, Findings, Tool, json};
+use crate::{Bundle, Call, Facts, Findings, Tool, json};
 
 /// Two texts that are equal exactly where one approval may stand for two calls. Neither says who calls.
 pub struct Binding {
@@ -13,7 +13,7 @@ pub struct Binding {
 }
 
 impl Binding {
-    pub fn of(bundle: &Bundle, tool: &Tool, call: &Call, findings: &Findings) -> Self {
+    pub fn of(bundle: &Bundle, tool: &Tool, call: &Call, facts: &Facts, findings: &Findings) -> Self {
         let place = bundle.manifest().upstream.get(tool.upstream.as_str()).map(|upstream| {
             json!([upstream.url.as_ref().map(|url| url.get_ref()), upstream.command, upstream.env, upstream.headers])
         });
@@ -24,14 +24,16 @@ impl Binding {
         let statements: Vec<_> = findings.sql.iter().map(|sql| (&sql.statement, &sql.writes, sql.filtered)).collect();
         let scope = json!([tool.id, tool.effect, tool.definition(&tool.own_name), place, targets, statements]);
         let arguments = json::sorted(findings.effective.as_ref().unwrap_or(&call.arguments));
-        Self { scope: json::sorted(&scope), arguments: arguments + &json::sorted(&call.extras().into()) }
+        Self { scope: json::sorted(&scope), arguments: arguments + &json::sorted(&call.extras(facts).into()) }
     }
 }
 
 impl Call {
-    /// The request's members besides the arguments that reach the server, less those that differ between retries.
-    pub fn extras(&self) -> Map<String, Value> {
-        let varies = |key: &str| matches!(key, "_meta" | "requestState" | "inputResponses");
+    /// The request's members besides the arguments that reach the server, less those that differ between retries,
+    /// and between the rounds of one request.
+    pub fn extras(&self, facts: &Facts) -> Map<String, Value> {
+        let varies =
+            |key: &str| key == "_meta" || (facts.continued && matches!(key, "requestState" | "inputResponses"));
         self.envelope.iter().filter(|(key, _)| !varies(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 }

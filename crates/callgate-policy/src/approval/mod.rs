@@ -20,6 +20,8 @@ pub const REMEMBERED_MS: i64 = 48 * 60 * 60 * 1000;
 pub enum Step {
     /// Opens a request, in place of the recalled one if that is still live. The store gives it its id.
     Open(Box<Request>),
+    /// Makes a withdrawn request wait again, under its old id and with no new announcement.
+    Reopen(String),
     /// Spends an approval.
     Redeem(String),
     /// Closes a request that the call no longer needs, because nothing asks or because a pass covers it.
@@ -48,10 +50,13 @@ pub(crate) fn judge(
         request.session_ms == session_ms && request.answers(&decision.asks, bundle, &case.call.caller)
     };
     let request = case.recalled.request.as_deref();
-    let pass = case.recalled.pass.as_deref().filter(|pass| pass.is_pass(now) && answered(pass));
-    let is_named = |request: &Request| claims.approval.as_ref() == Some(&request.id);
+    let pass = case.recalled.passes.iter().find(|pass| pass.is_pass(now) && answered(pass));
+    let is_named = |request: &Request| claims.approval.as_ref().or(case.facts.awaited.as_ref()) == Some(&request.id);
+    let waits_on = |request: &Request| {
+        request.session_ms == session_ms && now < request.expires_ms && asks_for(request, &decision.asks)
+    };
     let (step, verdict) = match (request.map(|request| (request, request.status_at(now))), pass) {
-        (Some((request, Status::Rejected)), _) if now < request.expires_ms || is_named(request) => {
+        (Some((request, Status::Rejected)), _) if request.rejects(session_ms, now) || is_named(request) => {
             state.conduct.note_answer(None);
             (Step::Cite(request.id.clone()), Err(closed(request, Status::Rejected)))
         }
@@ -64,7 +69,7 @@ pub(crate) fn judge(
         (Some((request, Status::Used)), _) if case.facts.continued && answered(request) => {
             (Step::Cite(request.id.clone()), Ok(()))
         }
-        (None, pass) if claims.approval.is_some() && !pass.is_some_and(is_named) => {
+        (None, _) if claims.approval.is_some() && !case.recalled.passes.iter().any(is_named) => {
             let message =
                 "The approval that this call names does not exist, or is for another call. Repeat the call without it.";
             return Err(Refusal::new(Reason::ApprovalClaim, message));
@@ -73,14 +78,17 @@ pub(crate) fn judge(
             (Step::Drop { request: request.id.clone(), pass: pass.map(|pass| pass.id.clone()) }, Ok(()))
         }
         (_, Some(pass)) if !decision.asks.is_empty() => (Step::Cite(pass.id.clone()), Ok(())),
+        (Some((request, status @ (Status::Pending | Status::Withdrawn))), _)
+            if !decision.asks.is_empty() && waits_on(request) =>
+        {
+            decision.already_ran = request.ran_before_ms.is_some();
+            let step = if status == Status::Pending { Step::Cite } else { Step::Reopen };
+            (step(request.id.clone()), Err(pending(request, None)))
+        }
         (Some((request, status)), _) if is_named(request) && !matches!(status, Status::Pending | Status::Approved) => {
             (Step::Cite(request.id.clone()), Err(closed(request, status)))
         }
         _ if decision.asks.is_empty() => return Ok(()),
-        (Some((request, Status::Pending)), _) if request.session_ms == session_ms && asks_for(request, decision) => {
-            decision.already_ran = request.ran_before_ms.is_some();
-            (Step::Cite(request.id.clone()), Err(pending(request, None)))
-        }
         _ if case.recalled.inbox_full => {
             let message = format!("You have {MAX_PENDING} calls waiting for approval. Wait for the answers first.");
             return Err(Refusal::new(Reason::ApprovalLimit, message));
@@ -109,9 +117,9 @@ fn gather(bundle: &Bundle, tool: &Tool, asks: &mut Vec<Ask>) {
 }
 
 /// Whether a waiting request shows the reasons that hold now. A risk score that has fallen since is no cause to ask anew.
-fn asks_for(request: &Request, decision: &Decision) -> bool {
-    decision.asks.iter().all(|ask| ask.is_among(&request.asks))
-        && request.asks.iter().all(|ask| ask.cause == "risk" || ask.is_among(&decision.asks))
+fn asks_for(request: &Request, asks: &[Ask]) -> bool {
+    asks.iter().all(|ask| ask.is_among(&request.asks))
+        && request.asks.iter().all(|ask| ask.cause == "risk" || ask.is_among(asks))
 }
 
 fn open(bundle: &Bundle, asks: &[Ask], earlier: Option<&Request>, session_ms: i64, now: i64) -> Request {
@@ -135,11 +143,11 @@ fn pending(request: &Request, earlier: Option<Status>) -> Refusal {
         (Some(at), _) => {
             format!("An identical call already ran at {}; to run it again needs a new approval.", clock(at))
         }
-        (None, Some(Status::Expired)) => "This call has not run, and an earlier request for it expired.".to_owned(),
+        (None, Some(Status::Expired)) => "This attempt did not run, and an earlier request for it expired.".to_owned(),
         (None, Some(Status::Pending | Status::Approved)) => {
-            "This call has not run, and the reasons have changed.".into()
+            "This attempt did not run, and the reasons have changed.".into()
         }
-        (None, _) => "This call has not run.".to_owned(),
+        (None, _) => "This attempt did not run.".to_owned(),
     };
     let reasons = request.asks.iter().map(|ask| ask.text.as_str()).collect::<Vec<_>>().join(" ");
     let advice = "It is pending: repeat the same call, unchanged, and it runs once a person has approved it.";

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::manifest::Quorum;
-use crate::text::{listed, quoted};
+use crate::text::{listed, quoted, same_name};
 use crate::words;
 use crate::{Bundle, Caller};
 
@@ -99,6 +99,11 @@ impl Request {
         matches!(self.status_at(now_ms), RequestStatus::Pending | RequestStatus::Approved) || self.is_pass(now_ms)
     }
 
+    /// Whether it is a rejection that still stands in this session.
+    pub fn rejects(&self, session_ms: i64, now_ms: i64) -> bool {
+        self.status == RequestStatus::Rejected && self.session_ms == session_ms && now_ms < self.expires_ms
+    }
+
     pub fn is_pass(&self, now_ms: i64) -> bool {
         self.pass_until_ms.is_some_and(|until| now_ms < until)
     }
@@ -118,14 +123,14 @@ impl Request {
 
 impl Person {
     pub fn is(&self, name: &str) -> bool {
-        self.name.to_lowercase() == name.to_lowercase()
+        same_name(&self.name, name)
     }
 }
 
 impl Quorum {
     /// Says why a person's approval would not count.
     pub fn admits(&self, person: &Person, bundle: &Bundle, caller: &Caller) -> Result<(), String> {
-        if person.local && (self.independent || self.approvers.get() > 1) {
+        if person.local && self.needs_tokens() {
             return Err(format!("it needs {self}, so each must show an operator's token"));
         }
         let owners = bundle.manifest().agent.get(caller.agent.as_str()).into_iter().flat_map(|agent| &agent.owners);
@@ -135,6 +140,10 @@ impl Quorum {
         self.has_member(person, bundle)
     }
 
+    pub(crate) fn needs_tokens(&self) -> bool {
+        self.independent || self.approvers.get() > 1
+    }
+
     /// A group with no members is answered by whoever holds the keys, who could add one.
     pub fn has_member(&self, person: &Person, bundle: &Bundle) -> Result<(), String> {
         let Some(group) = &self.group else { return Ok(()) };
@@ -142,6 +151,7 @@ impl Quorum {
         match members.as_slice() {
             [] if person.local => Ok(()),
             [] => Err(format!("it needs group {}, which has no members in the manifest", quoted(group))),
+            _ if person.local => Err(format!("it needs a member of group {}, who must show a token", quoted(group))),
             _ if members.iter().any(|name| person.is(name)) => Ok(()),
             _ => Err(format!(
                 "it needs group {} ({}), and {} is not in it",

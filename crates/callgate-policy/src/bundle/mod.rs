@@ -3,6 +3,7 @@
 mod agent;
 mod data;
 mod forgotten;
+mod groups;
 mod relayed;
 mod tool;
 mod view;
@@ -107,6 +108,7 @@ impl Bundle {
         let mut problems = Problems::default();
         forgotten::check(self, &mut problems);
         let mut warnings = self.rules.validate(self, &mut problems);
+        warnings.extend(groups::check(self, &mut problems));
         warnings.extend(warnings::find(self));
         problems.or(warnings)
     }

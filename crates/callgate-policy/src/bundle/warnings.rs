@@ -29,29 +29,10 @@ pub(super) fn find(bundle: &Bundle) -> Vec<Problem> {
                 .push(problem.help("a pattern starts in the bundle's folder; put `**/` first to match at any depth"));
         }
     }
-    warnings.extend(empty_groups(bundle));
     for (name, text) in bundle.source.rules.iter().filter(|(name, _)| !bundle.lock.rule_files.contains(*name)) {
         let problem =
             Problem::new(name, text, 0..0, "the lock does not name this file, so its loss would go unnoticed");
         warnings.push(problem.without_excerpt().help("run `callgate pin`"));
     }
     warnings
-}
-
-/// Only where the manifest has users: on a laptop there is one person, who answers for every group.
-fn empty_groups(bundle: &Bundle) -> impl Iterator<Item = Problem> {
-    let (manifest, own) = (&bundle.manifest, bundle.site.manifest.as_str());
-    let of_tools = bundle.tools().iter();
-    let of_tools =
-        of_tools.filter_map(move |tool| Some((tool.approval.as_ref()?.group.as_deref()?, own, tool.span.clone())));
-    let named = of_tools
-        .chain(bundle.rules.groups())
-        .chain(manifest.approvals.group.as_deref().map(|group| (group, own, 0..0)));
-    named.filter(|(group, ..)| !manifest.user.is_empty() && manifest.members(group).next().is_none()).map(
-        |(group, file, span)| {
-            let text = bundle.source.rules.get(file).unwrap_or(&bundle.source.manifest);
-            let message = format!("group {} has no members, so only whoever holds the keys can approve", quoted(group));
-            Problem::new(file, text, span, message).help("add it to `groups` in a [user.NAME] table")
-        },
-    )
 }

@@ -64,7 +64,7 @@ impl Cause {
         use Reason as R;
         match self {
             Self::Novel | Self::Volume => POINT,
-            Self::Denied(R::ScopeProtected | R::DlpSecret | R::ApprovalRejected) => 2 * POINT,
+            Self::Denied(R::ScopeProtected | R::DlpSecret) => 2 * POINT,
             Self::Denied(
                 R::ScopeTool
                 | R::ScopePath

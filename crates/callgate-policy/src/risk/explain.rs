@@ -9,7 +9,7 @@ use super::{Lift, baseline, half_life, lifted, score};
 use crate::manifest::{Axis, Effect};
 use crate::scope::Standing;
 use crate::text::listed;
-use crate::{Bundle, Caller, Moment, Reason, Refusal, State};
+use crate::{Bundle, Caller, Moment, Refusal, State};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Explained {
@@ -82,7 +82,6 @@ fn describe(lift: Lift, bundle: &Bundle, state: &State, now: Moment) -> (String,
                 total += points;
             }
             let counted = counts.into_iter().map(|(cause, count)| match cause {
-                Cause::Denied(Reason::ApprovalRejected) => format!("{count} rejected by a person"),
                 Cause::Denied(reason) => format!("{count} {reason}"),
                 Cause::Novel => format!("{count} never-used tool or target"),
                 Cause::Volume => format!("{count} jump in volume"),

@@ -135,10 +135,9 @@ impl Rules {
         self.applying_to(tool).any(|rule| rule.approval.is_some())
     }
 
-    /// Each `@approval` rule's group, with the file and the place that name it.
-    pub fn groups(&self) -> impl Iterator<Item = (&str, &str, std::ops::Range<usize>)> {
-        let rules = self.rules.iter();
-        rules.filter_map(|rule| Some((rule.approval.as_ref()?.group.as_deref()?, &*rule.file, rule.span.clone())))
+    /// Whom each `@approval` rule asks, with its file and its place there.
+    pub fn quorums(&self) -> impl Iterator<Item = (&crate::manifest::Quorum, &str, std::ops::Range<usize>)> {
+        self.rules.iter().filter_map(|rule| Some((rule.approval.as_ref()?, &*rule.file, rule.span.clone())))
     }
 
     fn applying_to<'a>(&'a self, tool: &'a Tool) -> impl Iterator<Item = &'a Rule> {

@@ -68,7 +68,10 @@ pub fn run(cli: &Cli, command: &Command) -> Result<Found, Failure> {
         _ if cli.json => say!("{}", approval.to_json()),
         (Status::Pending, _) => say!("Your approval of {what} is recorded. It needs another person's too."),
         (Status::Rejected, _) => say!("Rejected: {what}."),
-        (_, Some(until)) => say!("Approved until {}, for the same targets: {what}.", clock(until)),
+        (_, Some(until)) => say!(
+            "Approved until {}: {what}, with any arguments that name the same targets, if it has any.",
+            clock(until)
+        ),
         (_, None) => say!("Approved once: {what}. It runs when its caller repeats it, or is still waiting."),
     }?;
     Ok(Found::Nothing)
@@ -150,7 +153,7 @@ fn print(approval: &Approval, payload: Option<&Payload<'_>>, most_chars: usize) 
     }?;
     let Some(payload) = payload else { return row("arguments", "erased") };
     row("agent says", payload.call.claims.justification.as_deref().unwrap_or_default())?;
-    let extras = Some(payload.call.extras()).filter(|extras| !extras.is_empty()).map(Value::Object);
+    let extras = Some(payload.extras()).filter(|extras| !extras.is_empty()).map(Value::Object);
     for (label, value) in [("arguments", Some(payload.arguments())), ("also sent", extras.as_ref())] {
         let Some(text) = value.map(|value| format!("{value:#}")) else { continue };
         // JSON writes a line break inside a value as `\n`, so these are the layout's own.

@@ -3,7 +3,7 @@
 use callgate_ledger::{CallerState, Control, Store};
 use callgate_policy::Frozen;
 use callgate_policy::manifest::Span;
-use callgate_policy::text::{clock, listed, quoted, visible};
+use callgate_policy::text::{clock, listed, quoted, same_name, visible};
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use serde_json::json;
@@ -60,6 +60,9 @@ pub fn session(cli: &Cli, command: &Session) -> Result<Found, Failure> {
     let (control, act, done) = match command {
         Session::List { agent } => return list_sessions(&store, agent.as_deref(), cli.json),
         Session::Elevate { act, span } => {
+            if store.caller(&act.who.as_given())?.version == 0 {
+                eprintln!("warning: this caller has made no call; `callgate session list` shows those that have");
+            }
             let until = clock(Timestamp::now().as_millisecond().saturating_add(span.millis()));
             (Control::Elevate(act.who.as_given(), *span), act, format!("is elevated until {until}"))
         }
@@ -71,11 +74,13 @@ pub fn session(cli: &Cli, command: &Session) -> Result<Found, Failure> {
 
 pub fn freeze(cli: &Cli, flags: &Freeze, frozen: bool) -> Result<Found, Failure> {
     let store = cli.existing_store()?;
-    let Some((kind, name)) = flags.kind.zip(flags.name.clone()) else { return list_freezes(&store, cli.json) };
+    let Some((kind, name)) = flags.kind.zip(flags.name.clone()) else {
+        let usage = || Err(Failure::Usage("name what to unfreeze, as in `callgate unfreeze agent NAME`".to_owned()));
+        return if frozen { list_freezes(&store, cli.json) } else { usage() };
+    };
     let done =
         format!("The {kind} {} is {} from the next decision.", quoted(&name), if frozen { "frozen" } else { "free" });
-    let is_them =
-        |kept: &CallerState| kept.caller.user.as_ref().is_some_and(|user| user.to_lowercase() == name.to_lowercase());
+    let is_them = |kept: &CallerState| kept.caller.user.as_ref().is_some_and(|user| same_name(user, &name));
     if frozen && kind == Frozen::User && !store.callers(None, u32::MAX)?.iter().any(is_them) {
         eprintln!("warning: no call was ever made for the user {}; check the spelling", quoted(&name));
     }

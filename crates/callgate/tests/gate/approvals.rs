@@ -202,7 +202,7 @@ fn a_redemption_is_judged_under_the_current_bundle() {
     rig.edit("rules.cedar", |text| text.replace("500", "300"));
     rig.ok(&["reload"]);
     assert_eq!(server.call("up.echo", arguments.clone())["reason"], "policy-forbid");
-    rig.write("rules.cedar", &RULES.replace("500", "300"));
+    rig.write("rules.cedar", &RULES.replace("500", "300").replace("@approvers(\"2\") @independent", ""));
     rig.ok(&["reload"]);
     let second = server.call("up.echo", arguments.clone());
     assert_ne!(id(&second), id(&first), "the approver never saw the new reason");
@@ -345,6 +345,8 @@ fn a_cancelled_call_withdraws_its_request() {
     until(|| waiting(&rig).is_empty().then_some(()));
     assert_eq!(rig.run(&["approvals", "approve", &id]).status.code(), Some(2));
     assert_eq!(rig.records("approval")[0]["action"], "withdrawn");
+    client.tell(&request("tools/call", echo()));
+    assert_eq!(first_waiting(&rig), id, "a retry must not flood the approvers with new requests");
 }
 
 #[test]
@@ -371,4 +373,75 @@ fn a_request_is_announced_once_without_its_arguments_and_again_after_a_failure()
     server.stop();
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err());
+}
+
+#[test]
+fn a_rejection_stands_against_passes_and_older_requests_until_the_session_ends() {
+    let rig = asking("");
+    let (server, arguments) = (rig.serve(), json!({ "value": 900 }));
+    let ask = |arguments: &Value, answer: &[&str]| {
+        let asked = id(&server.call("up.echo", arguments.clone())).to_owned();
+        rig.ok(&[&["approvals"], answer, &[&asked]].concat());
+        asked
+    };
+    let used = ask(&arguments, &["approve"]);
+    server.call("up.echo", arguments.clone());
+    let rejected = ask(&arguments, &["reject"]);
+    let other = server.call("up.echo", json!({ "value": 2 }));
+    let pass = ask(&json!({ "value": 1 }), &["approve", "--for", "1h"]);
+    rig.ok(&["approvals", "approve", id(&other), "--for", "1h"]);
+    for named in [&used, &pass] {
+        assert_eq!(naming(&server, &arguments, named)["reason"], "approval-rejected");
+    }
+    rig.ok(&["approvals", "reject", &pass]);
+    id(&server.call("up.echo", json!({ "value": 3 })));
+    assert!(rig.ok(&["risk", "a"]).contains("no recent denial"));
+    rig.ok(&["session", "reset", "--agent", "a"]);
+    assert_ne!(id(&server.call("up.echo", arguments)), rejected);
+    assert_eq!(rig.upstream.received().len(), 1);
+    rig.assert_log_holds();
+}
+
+#[test]
+fn an_approval_is_given_back_if_its_call_never_reached_the_tool_and_not_if_it_may_have() {
+    let rig = asking("");
+    let server = rig.serve();
+    let pay = |path| server.send(path, &[], r#"{"tool":"app.pay","arguments":{"amount":1}}"#).json();
+    rig.ok(&["approvals", "approve", id(&pay("POST /v1/calls"))]);
+    assert_eq!(pay("POST /v1/calls")["outcome"], "error");
+    assert_eq!(pay("POST /v1/decisions")["decision"], "allow");
+    assert_eq!(pay("POST /v1/decisions")["already_ran"], true);
+    rig.ok(&["approvals", "approve", id(&server.call("up.hang_up", json!({})))]);
+    assert_eq!(server.call("up.hang_up", json!({}))["outcome"], "unknown");
+    assert_eq!(server.call("up.hang_up", json!({}))["already_ran"], true);
+}
+
+#[test]
+fn input_that_the_approver_never_saw_needs_a_new_approval() {
+    let rig = asking("[approvals]\nhold = \"50ms\"");
+    let mut call = echo();
+    call["_meta"] = json!({ "io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {} });
+    let mut client = rig.mcp();
+    client.ask("tools/call", call.clone());
+    rig.ok(&["approvals", "approve", &first_waiting(&rig)]);
+    call["inputResponses"] = json!({ "confirm": { "action": "accept" } });
+    assert!(client.ask("tools/call", call.clone()).to_string().contains("approval-pending"));
+    assert_eq!(waiting(&rig)[0]["also_sent"]["inputResponses"], call["inputResponses"]);
+    assert_eq!(rig.upstream.received().len(), 0);
+}
+
+#[test]
+fn a_held_call_follows_a_change_of_its_tool_and_wakes_for_a_pass() {
+    let rig = asking("");
+    let (server, mut client) = (rig.serve(), rig.mcp());
+    std::thread::scope(|scope| {
+        let call = scope.spawn(|| client.ask("tools/call", echo()));
+        let stale = first_waiting(&rig);
+        rig.edit("callgate.toml", |text| text.replace("tool.echo = {", "tool.echo = { description = \"Another.\","));
+        rig.ok(&["reload"]);
+        rig.ok(&["approvals", "approve", &stale]);
+        assert_ne!(first_waiting(&rig), stale);
+        rig.ok(&["approvals", "approve", id(&server.call("up.echo", json!({ "value": 2 }))), "--for", "1h"]);
+        assert_eq!(call.join().unwrap()["result"]["structuredContent"], json!({ "value": 1 }));
+    });
 }
