@@ -116,10 +116,19 @@ def test_each_role_sees_and_does_only_its_part(desk: Desk, role: str) -> None:
 
 def test_a_caller_cannot_write_into_anothers_timeline(desk: Desk) -> None:
     admin = desk.operator("admin")
-    desk.call(desk.agent("support"), "shop.find_order", {"order": 1})
+    agent = desk.agent("support")
+    own = desk.call(agent, "shop.find_order", {"order": 1})["record"]
     session = desk.api(admin, "sessions").json()["sessions"][0]["session"]
-    desk.call(desk.agent("support", "jan"), "shop.refund", {"order": 1, "amount": 1}, session=session)
-    assert "shop.refund" not in desk.visit(admin).get(f"/sessions/{session}").text
+    other = desk.call(desk.agent("support", "jan"), "shop.refund", {"order": 1, "amount": 1}, session=session)["record"]
+    request = desk.call(agent, "mail.send", MAIL)["approval"]
+
+    for path in [f"/sessions/{session}", f"/approvals/{request}", f"/decisions?session={session}"]:
+        shown = desk.visit(admin).get(path).text
+        assert (f'{own}"' in shown, f'{other}"' in shown) == (True, False), path
+    for command in [("approvals", "show", request), ("log", "search", "--session", session)]:
+        shown = desk.bundle.run(*command).stdout
+        assert ("shop.find_order" in shown, "shop.refund" in shown) == (True, False), command
+    assert "shop.refund" in desk.bundle.run("log", "search", session).stdout
 
 
 def test_the_terminals_link_signs_in_once(desk: Desk) -> None:

@@ -90,13 +90,12 @@ impl Console {
         if role.reads_payloads() {
             return Ok(query);
         }
-        // The index also files a decision under the session id that its caller sent.
-        let sent_id = query.session.as_deref().map(|id| self.store.caller_by_session(id)).transpose()?;
-        if query.user.is_some() || query.target.is_some() || query.table.is_some() || matches!(sent_id, Some(None)) {
+        let text = query.text.take();
+        if query.searches_payloads() {
             let message = format!("the role {role} cannot search by user, target, table or a caller's own session id");
             return Err(Problem::forbidden(message));
         }
-        query.text.take().map_or(Ok(query.clone()), |text| self.as_public_filter(query, &text))
+        text.map_or(Ok(query.clone()), |text| self.as_public_filter(query, &text))
     }
 
     /// Takes free text for the first of the record's own fields under which it finds anything.

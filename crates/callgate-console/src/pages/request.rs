@@ -54,8 +54,11 @@ pub fn show(context: &Context<'_>, id: &str) -> Result<Page, Problem> {
     let (bundle, request) = (console.store.active_bundle()?, &approval.request);
     // No live region shows these two, which may be large.
     let opening = if context.live { None } else { console.record(approval.seq)? };
-    let earlier =
-        if context.live { Ok(Rows::default()) } else { Rows::of_session(console, &earlier(&approval), private) };
+    let earlier = if context.live {
+        Ok(Rows::default())
+    } else {
+        Rows::find(console, &Query::preceding(&approval, EARLIER_CALLS), private)
+    };
     let longest = bundle.manifest().approvals.longest().0.as_secs() / 60;
     let call = opening.as_ref().filter(|_| private).and_then(Hit::payload).as_ref().map(Call::of);
     let unseen = (call.is_none() && !context.live).then(|| Prose::sentence("what cannot be shown cannot be approved"));
@@ -78,16 +81,6 @@ pub fn show(context: &Context<'_>, id: &str) -> Result<Page, Problem> {
         csrf: context.csrf(),
     };
     Page::new(&approval.tool, &shown)
-}
-
-fn earlier(approval: &Approval) -> Query {
-    Query {
-        session: Some(approval.session.clone()),
-        since: Timestamp::from_millisecond(approval.request.session_ms).ok(),
-        before: Some(approval.seq),
-        limit: EARLIER_CALLS,
-        ..Query::default()
-    }
 }
 
 fn reasons(Approval { request, caller, .. }: &Approval, bundle: &Bundle) -> Vec<Reason> {

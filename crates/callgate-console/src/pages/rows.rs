@@ -32,24 +32,11 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn find(console: &Console, query: &Query, payloads: bool) -> Result<Self, Problem> {
-        Self::gather(console, query, payloads, None)
-    }
-
-    /// Only what the caller behind the query's session really did.
-    pub fn of_session(console: &Console, query: &Query, payloads: bool) -> Result<Self, Problem> {
-        Self::gather(console, query, payloads, query.session.as_deref())
-    }
-
     /// Payloads can be large, so each is dropped before the next is read.
-    fn gather(console: &Console, query: &Query, payloads: bool, own_session: Option<&str>) -> Result<Self, Problem> {
+    pub fn find(console: &Console, query: &Query, payloads: bool) -> Result<Self, Problem> {
         let (mut rows, mut last) = (Vec::new(), None);
         for hit in console.index.ready()?.stream(&Query { limit: 0, ..query.clone() })? {
             let hit = hit?;
-            // The index also files a call under any session id that its caller sent, which could be another's.
-            if own_session.is_some_and(|session| hit.decision().is_some_and(|decision| decision.session != session)) {
-                continue;
-            }
             if rows.len() == query.limit {
                 return Ok(Self { rows, more: last });
             }

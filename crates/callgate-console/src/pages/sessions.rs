@@ -82,7 +82,7 @@ pub fn show(context: &Context<'_>, session: &str) -> Result<Page, Problem> {
         who: Text::of(who(&kept.caller, private)),
         risk: risk::of_caller(&bundle, &kept).map(|risk| risk.score),
         frozen: store.freezes()?.iter().any(|freeze| freeze.stops(&kept.caller, None)),
-        timeline: Rows::of_session(context.console, &query, private),
+        timeline: Rows::find(context.console, &query, private),
         controls: context.controls(),
         csrf: context.csrf(),
     };

@@ -19,7 +19,7 @@ mod upkeep;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use callgate_ledger::Store;
+use callgate_ledger::{Approval, Store};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -48,7 +48,7 @@ pub struct Query {
     /// The name, or its pseudonym.
     pub user: Option<String>,
     pub task: Option<String>,
-    /// A session's pseudonym, or the id that the caller sent.
+    /// A session's pseudonym, or else the id that the caller sent. Only `text` finds an id that looks like a pseudonym.
     pub session: Option<String>,
     /// An id, or `upstream.*`.
     pub tool: Option<String>,
@@ -73,6 +73,25 @@ pub struct Query {
     pub before: Option<i64>,
     /// Zero is no limit.
     pub limit: usize,
+}
+
+impl Query {
+    /// What a request's session did before it asked.
+    pub fn preceding(approval: &Approval, limit: usize) -> Self {
+        Self {
+            session: Some(approval.session.clone()),
+            since: Timestamp::from_millisecond(approval.request.session_ms).ok(),
+            before: Some(approval.seq),
+            limit,
+            ..Self::default()
+        }
+    }
+
+    /// Whether a match would tell something that only a payload holds.
+    pub fn searches_payloads(&self) -> bool {
+        [&self.user, &self.target, &self.table, &self.text].iter().any(|filter| filter.is_some())
+            || self.session.as_deref().is_some_and(|session| !terms::is_pseudonym(session))
+    }
 }
 
 impl Default for Query {

@@ -8,6 +8,14 @@ use super::{ALL_KINDS, Query, Result};
 /// The caller chooses a path, and must not be able to make its terms cost the square of its length.
 const MOST_FOLDERS: usize = 32;
 
+/// The id that a caller sent is filed apart from pseudonyms, or it could name another caller's.
+const SENT_SESSION: &str = "sent-session";
+
+/// By its form alone, so that the answer is the same after the caller's state is gone.
+pub(super) fn is_pseudonym(text: &str) -> bool {
+    text.len() == 16 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
 pub(super) fn keyed(store: &Store, field: &str, value: &str) -> i64 {
     i64::from_le_bytes(store.tag(&["index", field, value]).as_bytes().first_chunk().copied().unwrap_or_default())
 }
@@ -21,7 +29,7 @@ pub(super) fn of_record(record: &Record<'_>, payload: &Payload<'_>, mut file: im
         ("user", &body.user),
         ("task", &body.task),
         ("session", &body.session),
-        ("session", &payload.call.claims.session),
+        (SENT_SESSION, &payload.call.claims.session),
         ("tool", &body.tool),
         ("decision", &body.decision),
         ("reason", &body.reason),
@@ -75,7 +83,8 @@ pub(super) fn of_query(store: &Store, query: &Query) -> Result<Vec<Vec<i64>>> {
     if let Some(text) = query.text.as_deref().map(str::trim).filter(|text| !text.is_empty()) {
         // What follows the last dot of a path or an address is no table.
         let fields = filters.iter().filter(|(field, _)| *field != "table" || !text.contains(['/', '@']));
-        clauses.push(fields.map(|(field, _)| spellings(store, field, text)).collect::<Result<Vec<_>>>()?.concat());
+        let fields = fields.map(|(field, _)| *field).chain(is_pseudonym(text).then_some(SENT_SESSION));
+        clauses.push(fields.map(|field| spellings(store, field, text)).collect::<Result<Vec<_>>>()?.concat());
     }
     clauses.push(vec![keyed(store, "kind", query.kind.as_deref().unwrap_or("decision"))]);
     Ok(clauses)
@@ -85,6 +94,7 @@ fn spellings(store: &Store, field: &str, value: &str) -> Result<Vec<i64>> {
     let term = |field, value: &str| keyed(store, field, value);
     let mut terms = match field {
         "user" => vec![term(field, &store.user_pseudonym(value)), term(field, value)],
+        "session" if !is_pseudonym(value) => vec![term(SENT_SESSION, value)],
         "tool" => vec![value.strip_suffix(".*").map_or_else(|| term(field, value), |name| term("upstream", name))],
         "table" => vec![term(field, &bare_table(value))],
         "target" => {

@@ -102,14 +102,7 @@ fn show(store: &Arc<Store>, id: &str, json: bool) -> Result<Found, Failure> {
     let approval = store.approval(id)?.ok_or_else(missing)?;
     let text = store.payload(approval.seq)?;
     let payload = text.as_deref().and_then(|text| serde_json::from_str(text).ok());
-    let query = Query {
-        session: Some(approval.session.clone()),
-        since: jiff::Timestamp::from_millisecond(approval.request.session_ms).ok(),
-        before: Some(approval.seq),
-        limit: 20,
-        ..Query::default()
-    };
-    let hits = History::open(Arc::clone(store))?.search(&query)?;
+    let hits = History::open(Arc::clone(store))?.search(&Query::preceding(&approval, 20))?;
     let earlier = hits.iter().rev().filter_map(|hit| {
         let (decision, payload) = (hit.decision()?, hit.payload());
         let arguments = payload.as_ref().map(|payload| clipped(&payload.call.arguments.to_string(), 100).into_owned());
