@@ -68,15 +68,8 @@ fn approval(approval: &Approval, role: Role) -> Value {
 fn approval_in_full(console: &Console, id: &str, role: Role) -> Result<Value, Problem> {
     let found = console.store.approval(id)?.ok_or_else(|| Problem::missing("request"))?;
     let opening = console.record(found.seq)?.filter(|_| reads_requests(role));
-    let call = opening.as_ref().and_then(Hit::payload).map(|payload| {
-        [
-            ("arguments", payload.arguments().clone()),
-            ("extras", payload.extras().into()),
-            ("targets", json!(payload.findings.targets)),
-            ("justification", json!(payload.call.claims.justification)),
-        ]
-    });
-    Ok(with(approval(&found, role), call.into_iter().flatten()))
+    let payload = opening.as_ref().and_then(Hit::payload);
+    Ok(payload.map_or_else(|| approval(&found, role), |payload| found.to_json_with(Some(&payload))))
 }
 
 fn session(bundle: &Bundle, kept: &CallerState, role: Role) -> Value {
