@@ -55,6 +55,24 @@ def test_controls_hold_from_the_next_decision(desk: Desk) -> None:
     assert {record["body"]["via"] for record in desk.bundle.records("control")} == {"api"}
 
 
+def test_no_caller_is_crowded_out_by_later_ones(desk: Desk) -> None:
+    agent, admin = desk.agent("support"), desk.operator("admin")
+    for number in range(8):
+        desk.call(agent, "mail.send", {"to": f"person{number}@example.org"})
+    raised = desk.api(admin, "agents/support/risk").json()
+    for number in range(210):
+        desk.call(desk.agent("support", f"user{number}"), "shop.find_order", {"order": 1})
+
+    assert desk.api(admin, "agents/support/risk").json() == raised
+    assert [one["session"] for one in desk.api(admin, "sessions?skip=210").json()["sessions"]] == [raised["session"]]
+    visit, seen, older = desk.visit(admin), [], ["agents/support"]
+    while older:
+        page = visit.get("/" + older[0].replace("&#38;", "&")).text
+        seen += re.findall(r'id="session-(\w+)"', page)
+        older = re.findall(r'href="/?([^"]+)" rel="next"', page)
+    assert (len(set(seen)), seen[-1]) == (211, raised["session"])
+
+
 def test_decisions_are_searched_page_by_page(desk: Desk) -> None:
     agent, auditor = desk.agent("support"), desk.operator("auditor")
     records = [desk.call(agent, "shop.find_order", {"order": order})["record"] for order in range(60)]

@@ -34,8 +34,8 @@ pub fn handle(console: &Console, request: &Request, parts: &[&str]) -> Result<Re
         (&Method::GET, ["approvals", id]) => approval_in_full(console, id, role)?,
         (&Method::POST, ["approvals", id, verb]) => approval(&console.vote(&operator, id, verb, body()?)?, role),
         (&Method::GET, ["sessions"]) => {
-            let (query, bundle) = (query(&["agent", "limit"])?, store.active_bundle()?);
-            let callers = store.callers(query.get("agent"), limit(&query)?)?;
+            let (query, bundle) = (query(&["agent", "skip", "limit"])?, store.active_bundle()?);
+            let callers = store.callers_from(query.get("agent"), query.parsed("skip")?.unwrap_or(0), limit(&query)?)?;
             json!({ "sessions": Vec::from_iter(callers.iter().map(|kept| session(&bundle, kept, role))) })
         }
         (&Method::POST, ["sessions", session, verb]) => cancelled(console.steer(&operator, session, verb, body()?)?),

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use crate::Console;
 use crate::exchange::Problem;
 
-/// Of those that were seen last.
-pub const MOST_CALLERS: u32 = 200;
+/// How many callers are held in memory at a time.
+const PAGE: u32 = 200;
 
 /// Nothing for a caller that the bundle no longer knows.
 pub fn of_caller(bundle: &Bundle, kept: &CallerState) -> Option<Explained> {
@@ -23,16 +23,18 @@ impl Console {
         agent: &str,
         session: Option<&str>,
     ) -> Result<(Explained, CallerState), Problem> {
-        let mut callers = match session {
-            Some(session) => Vec::from_iter(self.store.caller_by_session(session)?),
-            None => self.store.callers(Some(agent), MOST_CALLERS)?,
-        };
-        if session.is_none() {
-            callers.push(self.store.caller(&Caller { agent: agent.to_owned(), user: None, task: None })?);
+        let scored = |kept: CallerState| Some((of_caller(bundle, &kept)?, kept));
+        if let Some(session) = session {
+            let own = self.store.caller_by_session(session)?.filter(|kept| kept.caller.agent == agent);
+            return own.and_then(scored).ok_or_else(|| Problem::missing("session of this agent"));
         }
-        // Among equals the last one wins, which is then the latest caller.
-        let own = callers.into_iter().rev().filter(|kept| kept.caller.agent == agent);
-        let highest = own.filter_map(|kept| Some((of_caller(bundle, &kept)?, kept))).max_by_key(|(risk, _)| risk.score);
-        highest.ok_or_else(|| Problem::missing(if session.is_some() { "session of this agent" } else { "agent" }))
+        let mut highest = scored(self.store.caller(&Caller { agent: agent.to_owned(), user: None, task: None })?);
+        let mut page = self.store.callers_after(agent, "", PAGE)?;
+        while let Some(last) = page.last().map(|kept| kept.session.clone()) {
+            let all = page.into_iter().filter_map(scored).chain(highest);
+            highest = all.max_by_key(|(risk, kept)| (risk.score, kept.state.session.map(|session| session.seen_ms)));
+            page = self.store.callers_after(agent, &last, PAGE)?;
+        }
+        highest.ok_or_else(|| Problem::missing("agent"))
     }
 }

@@ -6,7 +6,7 @@ use callgate_ledger::{CallerState, Freeze};
 use callgate_policy::{Explained, Frozen, Verdict};
 use jiff::{SignedDuration, Timestamp};
 
-use super::rows::{Row, who};
+use super::rows::who;
 use super::{Context, Page, sessions};
 use crate::chart::{Counts, Radar, Trend};
 use crate::exchange::Problem;
@@ -29,7 +29,7 @@ struct Shown<'a> {
     who: Text,
     monthly: bool,
     trend: Result<(Trend, When), Problem>,
-    sessions: Vec<Row>,
+    listed: sessions::Listed,
     controls: bool,
     csrf: &'a str,
 }
@@ -80,7 +80,7 @@ pub fn show(context: &Context<'_>, name: &str) -> Result<Page, Problem> {
         agent,
         monthly,
         trend: console.index.ready().and_then(|history| trend(history, name, monthly)),
-        sessions: sessions::rows(context, &bundle, Some(name))?,
+        listed: sessions::listed(context, &bundle, Some(name))?,
         controls: context.controls(),
         csrf: context.csrf(),
     };

@@ -9,16 +9,22 @@ use jiff::Timestamp;
 
 use super::rows::{Row, Rows, who};
 use super::{Context, Page};
-use crate::exchange::Problem;
-use crate::risk::{self, MOST_CALLERS};
+use crate::exchange::{Problem, link};
+use crate::risk;
 use crate::text::{Prose, Text, When};
 
-const PAGE: usize = 50;
+const PAGE: u32 = 50;
 
 #[derive(Template)]
 #[template(path = "sessions.html")]
 struct List {
-    rows: Vec<Row>,
+    listed: Listed,
+}
+
+pub(super) struct Listed {
+    pub rows: Vec<Row>,
+    /// The link to the next page, if there is one.
+    pub older: Option<String>,
 }
 
 #[derive(Template)]
@@ -36,10 +42,10 @@ struct Shown<'a> {
 
 pub fn list(context: &Context<'_>) -> Result<Page, Problem> {
     let bundle = context.console.store.active_bundle()?;
-    Page::new("Sessions", &List { rows: rows(context, &bundle, None)? })
+    Page::new("Sessions", &List { listed: listed(context, &bundle, context.query.get("agent"))? })
 }
 
-pub(super) fn rows(context: &Context<'_>, bundle: &Bundle, agent: Option<&str>) -> Result<Vec<Row>, Problem> {
+pub(super) fn listed(context: &Context<'_>, bundle: &Bundle, agent: Option<&str>) -> Result<Listed, Problem> {
     let row = |kept: &CallerState| {
         let state = kept.state.at(bundle.moment(Timestamp::now()));
         let risk = risk::of_caller(bundle, kept).map(|risk| format!("risk {}", risk.score));
@@ -54,7 +60,11 @@ pub(super) fn rows(context: &Context<'_>, bundle: &Bundle, agent: Option<&str>) 
             when: kept.state.session.map(|session| When::at_ms(session.seen_ms).relative()),
         }
     };
-    Ok(context.console.store.callers(agent, MOST_CALLERS)?.iter().map(row).collect())
+    let skip = context.query.parsed("skip")?.unwrap_or(0);
+    let callers = context.console.store.callers_from(agent, skip, PAGE + 1)?;
+    let older = || link("/sessions", [("agent", agent), ("skip", Some(&*skip.saturating_add(PAGE).to_string()))]);
+    let rows = Vec::from_iter(callers.iter().take(PAGE as usize).map(row));
+    Ok(Listed { older: (callers.len() > rows.len()).then(older), rows })
 }
 
 fn standing(state: &State) -> &'static str {
@@ -73,7 +83,7 @@ pub fn show(context: &Context<'_>, session: &str) -> Result<Page, Problem> {
         kind: Some(ALL_KINDS.to_owned()),
         session: Some(kept.session.clone()),
         before: context.query.parsed("before")?,
-        limit: PAGE,
+        limit: PAGE as usize,
         ..Query::default()
     };
     let shown = Shown {

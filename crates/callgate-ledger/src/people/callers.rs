@@ -24,9 +24,23 @@ const COLUMNS: &str = "SELECT key, user, version, sealed FROM states";
 impl Store {
     /// The callers that were seen last, of one agent or of all.
     pub fn callers(&self, agent: Option<&str>, limit: u32) -> Result<Vec<CallerState>, Error> {
-        let db = self.reader.lock();
-        let latest = format!("{COLUMNS} WHERE ?1 IS NULL OR agent = ?1 ORDER BY session_ends DESC LIMIT ?2");
-        db.prepare_cached(&latest)?.query_and_then(params![agent, limit], |row| read(&self.keys, row))?.collect()
+        self.callers_from(agent, 0, limit)
+    }
+
+    /// The same without the first `skip`.
+    pub fn callers_from(&self, agent: Option<&str>, skip: u32, limit: u32) -> Result<Vec<CallerState>, Error> {
+        let latest = "?1 IS NULL OR agent = ?1 ORDER BY session_ends DESC, key LIMIT ?2 OFFSET ?3";
+        self.callers_where(latest, params![agent, limit, skip])
+    }
+
+    /// In the order of their pseudonyms, which no call changes, so that a walk page by page misses none.
+    pub fn callers_after(&self, agent: &str, session: &str, limit: u32) -> Result<Vec<CallerState>, Error> {
+        self.callers_where("agent = ? AND key > ? ORDER BY key LIMIT ?", params![agent, session, limit])
+    }
+
+    fn callers_where(&self, clause: &str, values: impl rusqlite::Params) -> Result<Vec<CallerState>, Error> {
+        let (db, query) = (self.reader.lock(), format!("{COLUMNS} WHERE {clause}"));
+        db.prepare_cached(&query)?.query_and_then(values, |row| read(&self.keys, row))?.collect()
     }
 
     /// The state of a caller that has made no call is empty.
