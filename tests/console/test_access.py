@@ -1,5 +1,6 @@
 """Who gets in, from where, and what each role may see and do."""
 
+import time
 from urllib.parse import urlencode, urlsplit
 
 import pytest
@@ -20,6 +21,17 @@ def test_an_agents_token_opens_nothing_and_an_operators_calls_no_tool(desk: Desk
     assert desk.call(desk.operator("admin"), "mail.send", MAIL)["error"] == "token-unknown"
     assert send(desk.gateway, "GET", "/approvals", {}).status == 404
     assert desk.call(agent, "mail.send", MAIL)["decision"] == "pending"
+
+
+def test_failed_sign_ins_are_recorded_at_a_bounded_rate(desk: Desk) -> None:
+    start = time.monotonic()
+    for _ in range(30):
+        desk.sign_in("wrong")
+    time.sleep(1.1)
+    desk.api("wrong", "approvals")
+    records = [record["body"] for record in desk.bundle.records("rejection")]
+    assert len(records) <= time.monotonic() - start + 1
+    assert (sum(body["count"] for body in records), {body["door"] for body in records}) == (31, {"console"})
 
 
 def test_a_cookie_opens_only_pages_and_a_bearer_token_only_the_api(desk: Desk) -> None:

@@ -18,10 +18,11 @@ pub struct Visitor {
     pub visit: Visit,
 }
 
-/// Anyone who can reach the listener can fail to sign in, so failures get one line a second at most.
+/// Anyone who can reach the listener can fail to sign in, so failures get one record a second at most.
 #[derive(Default)]
 pub struct Failures {
     reported: Option<Instant>,
+    /// Since the last record.
     count: u64,
 }
 
@@ -90,9 +91,16 @@ impl Console {
     pub(crate) fn note_failure(&self) {
         let mut failures = self.failures.lock();
         failures.count += 1;
-        if failures.reported.is_none_or(|last| last.elapsed() >= Duration::from_secs(1)) {
-            tracing::warn!("a sign-in to the console failed ({} since the start)", failures.count);
-            failures.reported = Some(Instant::now());
+        if failures.reported.is_some_and(|last| last.elapsed() < Duration::from_secs(1)) {
+            return;
+        }
+        let Failures { count, .. } =
+            std::mem::replace(&mut *failures, Failures { reported: Some(Instant::now()), count: 0 });
+        drop(failures);
+        tracing::warn!("a sign-in to the console failed ({count} since the last such line)");
+        if let Err(error) = self.store.record_failed_sign_ins(count) {
+            tracing::warn!("the failed sign-in cannot be recorded: {error}");
+            self.failures.lock().count += count;
         }
     }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 
 use crate::chain::{Extras, Transaction};
-use crate::record::{OperatorChange, time_text};
+use crate::record::{Door, OperatorChange, Rejection, time_text};
 use crate::tokens::mint;
 use crate::{Error, Store, sha256};
 
@@ -102,6 +102,12 @@ impl Store {
         let token = OperatorToken::find(&self.reader.lock(), "hash", &sha256(secret))?;
         let valid = token.filter(|token| !token.revoked && token.expires > Timestamp::now());
         Ok(valid.map(|OperatorToken { name, role, .. }| Operator { name, role, via, local: false }))
+    }
+
+    pub fn record_failed_sign_ins(&self, count: u64) -> Result<(), Error> {
+        let rejection =
+            Rejection { agent: None, cause: "unauthenticated".into(), count, door: Door::Console, token: None };
+        self.operate(|log| log.append(&rejection, Extras::default()).map(drop))
     }
 
     pub fn operators(&self) -> Result<Vec<OperatorToken>, Error> {

@@ -86,6 +86,8 @@ pub enum Door {
     Api,
     /// Judged only: the caller runs the tool.
     Decisions,
+    /// The operators' listener, where no call is made.
+    Console,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
