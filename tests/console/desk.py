@@ -69,11 +69,11 @@ forbid (principal, action == Action::"files.write_file", resource) when { contex
 
 
 @contextmanager
-def running(bundle: Bundle, *arguments: str) -> Iterator[Callable[[str], str]]:
+def running(bundle: Bundle, *arguments: str, stdin: int = subprocess.DEVNULL) -> Iterator[Callable[[str], str]]:
     """Runs a command, which must stop cleanly, and yields a way to wait for a pattern in its output."""
     with tempfile.NamedTemporaryFile("ab") as sink:
         command, output = [bundle.binary, *arguments], Path(sink.name)
-        process = subprocess.Popen(command, cwd=bundle.folder, env=bundle.env, stdout=sink, stderr=sink)
+        process = subprocess.Popen(command, cwd=bundle.folder, env=bundle.env, stdin=stdin, stdout=sink, stderr=sink)
         try:
             yield lambda pattern: until(lambda: re.findall(pattern, output.read_text()))[0]
         finally:
@@ -108,16 +108,22 @@ class Visit:
 
     address: str
     cookie: str
+    root: str
+
+    @classmethod
+    def admitted(cls, address: str, answer: Answer) -> "Visit":
+        [(cookie, root)] = re.findall(r"^(\S+); Path=(\S+)/;", answer.headers["Set-Cookie"])
+        return cls(address, cookie, root)
 
     def get(self, path: str) -> Answer:
-        return send(self.address, "GET", path, {"Cookie": self.cookie})
+        return send(self.address, "GET", self.root + path, {"Cookie": self.cookie})
 
     def csrf(self) -> str:
         return re.findall(r'name="csrf" value="(\w+)"', self.get("/approvals").text)[0]
 
     def post(self, path: str, **fields: str) -> Answer:
         headers = {"Cookie": self.cookie, "Origin": f"http://{self.address}"}
-        return send(self.address, "POST", path, headers, urlencode({"csrf": self.csrf(), **fields}))
+        return send(self.address, "POST", self.root + path, headers, urlencode({"csrf": self.csrf(), **fields}))
 
 
 @dataclass
@@ -146,11 +152,16 @@ class Desk:
         return send(self.console, "POST", "/signin", {"Origin": f"http://{self.console}"}, form)
 
     def visit(self, token: str) -> Visit:
-        return Visit(self.console, self.sign_in(token).headers["Set-Cookie"].split(";")[0])
+        return Visit.admitted(self.console, self.sign_in(token))
 
-    def open(self, page: Page, path: str, role: str = "admin") -> None:
+    def open(self, page: Page, path: str, role: str = "admin", scripted: bool = True) -> None:
         """Follows a link, and signs in on the way."""
         page.goto(f"http://{self.console}{path}")
         page.get_by_label("Operator token").fill(self.operator(role))
         page.get_by_role("button", name="Sign in").click()
+        page.wait_for_url(f"http://{self.console}{'' if scripted else '/in/*'}{path}")
+
+    def follow(self, page: Page, path: str) -> None:
+        """Follows a plain link in a browser that is signed in."""
+        page.goto(f"http://{self.console}{path}")
         page.wait_for_url(f"http://{self.console}{path}")

@@ -1,5 +1,6 @@
 """Who gets in, from where, and what each role may see and do."""
 
+import os
 import time
 from urllib.parse import urlencode, urlsplit
 
@@ -36,9 +37,18 @@ def test_failed_sign_ins_are_recorded_at_a_bounded_rate(desk: Desk) -> None:
 
 def test_a_cookie_opens_only_pages_and_a_bearer_token_only_the_api(desk: Desk) -> None:
     token = desk.operator("admin")
-    assert desk.visit(token).get("/api/approvals").status == 401
+    assert send(desk.console, "GET", "/api/approvals", {"Cookie": desk.visit(token).cookie}).status == 401
     answer = send(desk.console, "GET", "/approvals", {"Authorization": f"Bearer {token}"})
     assert answer.headers["Location"] == "/signin?next=%2Fapprovals"
+
+
+def test_a_cookie_and_its_path_are_each_worthless_alone(desk: Desk) -> None:
+    token = desk.operator("admin")
+    own, other = desk.visit(token), desk.visit(token)
+    for cookie, root in [(own.cookie, ""), (own.cookie, "/in/"), (own.cookie, other.root), ("", own.root)]:
+        answer = Visit(desk.console, cookie, root).get("/approvals")
+        assert answer.headers["Location"] == "/signin?next=%2Fapprovals"
+        assert own.root not in str(answer.headers) + answer.text
 
 
 def test_a_form_needs_its_own_csrf_token_and_the_consoles_own_origin(desk: Desk) -> None:
@@ -48,7 +58,7 @@ def test_a_form_needs_its_own_csrf_token_and_the_consoles_own_origin(desk: Desk)
 
     def post(origin: str | None, csrf: str) -> int:
         headers = {"Cookie": visit.cookie} | ({"Origin": origin} if origin else {})
-        return send(desk.console, "POST", path, headers, urlencode({"csrf": csrf})).status
+        return send(desk.console, "POST", visit.root + path, headers, urlencode({"csrf": csrf})).status
 
     assert [post(own, csrf) for csrf in ["", desk.visit(token).csrf()]] == [403, 403]
     for origin in [None, "null", PROXY, f"http://{desk.gateway}", f"https://{desk.console}"]:
@@ -65,17 +75,18 @@ def test_only_known_hosts_are_answered_and_a_tls_proxys_cookie_is_secure(desk: D
     assert send(desk.console, "GET", "/signin", {"Host": "rebound.example.org"}).status == 403
     headers = {"Host": "console.example.com", "Origin": PROXY}
     cookie = send(desk.console, "POST", "/signin", headers, f"token={desk.operator('viewer')}").headers["Set-Cookie"]
-    assert cookie.startswith(f"callgate-{desk.console.split(':')[1]}=")
+    assert cookie.startswith("callgate=")
     assert cookie.endswith("; HttpOnly; SameSite=Lax; Secure")
 
 
 def test_sign_in_leads_nowhere_else_and_every_answer_is_guarded(desk: Desk) -> None:
     token = desk.operator("viewer")
     for then in ["//example.org", "/\\example.org", "/\t/example.org", "https://example.org", "/\r\nX: y", ""]:
-        assert desk.sign_in(token, then).headers["Location"] == "/"
-    answers = [desk.visit(token).get(path) for path in ["/approvals", "/none", "/api/none", "/console.js"]]
-    answers.append(desk.sign_in("x" * 100_000))
-    assert [answer.status for answer in answers] == [200, 404, 401, 200, 413]
+        answer = desk.sign_in(token, then)
+        assert answer.headers["Location"] == Visit.admitted(desk.console, answer).root + "/"
+    answers = [desk.visit(token).get(path) for path in ["/approvals", "/none", "/console.js"]]
+    answers += [desk.api("", "none"), desk.sign_in("x" * 100_000)]
+    assert [answer.status for answer in answers] == [200, 404, 200, 401, 413]
     for answer in answers:
         assert answer.headers["Content-Security-Policy"].startswith("default-src 'none'")
         assert "unsafe" not in answer.headers["Content-Security-Policy"]
@@ -153,11 +164,22 @@ def test_the_terminals_link_signs_in_once(desk: Desk) -> None:
         assert (first.status, second.status) == (303, 401)
         said("a sign-in to the console failed")
 
-        visit = Visit(link.netloc, first.headers["Set-Cookie"].split(";")[0])
+        visit = Visit.admitted(link.netloc, first)
         assert "What the log last saw" in visit.get("/upstreams").text
         assert visit.post(f"/approvals/{request}/approve").status == 303
     assert desk.call(agent, "mail.send", MAIL)["decision"] == "allow"
     assert desk.bundle.records("approval")[0]["body"]["local"]
+
+
+def test_enter_prints_a_new_link_in_place_of_the_old(desk: Desk) -> None:
+    keyboard, terminal = os.openpty()
+    with running(desk.bundle, "console", "--listen", "127.0.0.1:0", "--no-browser", stdin=terminal) as said:
+        old = said(r"(http://\S+code=\w+)\s")
+        os.write(keyboard, b"\n")
+        links = map(urlsplit, [old, said(r"(?s)code=.*(http://\S+code=\w+)\s")])
+        assert [send(link.netloc, "GET", f"{link.path}?{link.query}", {}).status for link in links] == [401, 303]
+    os.close(keyboard)
+    os.close(terminal)
 
 
 def test_listening_beyond_loopback_is_refused_unless_asked_for(desk: Desk) -> None:

@@ -69,7 +69,7 @@ def test_no_caller_is_crowded_out_by_later_ones(desk: Desk) -> None:
     while older:
         page = visit.get("/" + older[0].replace("&#38;", "&")).text
         seen += re.findall(r'id="session-(\w+)"', page)
-        older = re.findall(r'href="/?([^"]+)" rel="next"', page)
+        older = re.findall(r'href="([^"]+)" rel="next"', page)
     assert (len(set(seen)), seen[-1]) == (211, raised["session"])
 
 
@@ -88,8 +88,8 @@ def test_decisions_are_searched_page_by_page(desk: Desk) -> None:
 
     visit = desk.visit(auditor)
     newest = visit.get("/decisions?agent=support").text
-    older = visit.get(re.findall(r'href="([^"]+)" rel="next"', newest)[0].replace("&#38;", "&")).text
-    assert re.findall(r'href="/decisions/([^"]+)"', newest + older) == records[::-1]
+    older = visit.get("/" + re.findall(r'href="([^"]+)" rel="next"', newest)[0].replace("&#38;", "&")).text
+    assert re.findall(r'href="decisions/([^"]+)"', newest + older) == records[::-1]
 
 
 def test_an_upstream_that_fails_shows_as_down(desk: Desk) -> None:

@@ -3,7 +3,9 @@
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import anyio
 from mcp import Client
@@ -11,9 +13,9 @@ from mcp.client.oauth import BearerAuth
 from mcp.types import CallToolResult
 from playwright.sync_api import Browser, Page, expect
 
-from console.desk import Desk
+from console.desk import Desk, running
 from driver import Json
-from rig import PATIENCE, decision, text
+from rig import PATIENCE, decision, text, until
 
 NOTES = {"path": "docs/notes.md", "content": "Agreed.\n"}
 REFUND = {"order": 9007199254740993, "amount": 1840, "note": "Damaged in transit.\nThe courier confirmed it."}
@@ -49,6 +51,67 @@ def test_a_real_clients_call_waits_is_approved_by_a_click_and_completes(desk: De
     expect(page.get_by_text("Approved and used")).to_be_visible()
     [vote] = desk.bundle.records("approval")
     assert (vote["body"]["operator"], vote["body"]["via"]) == ("olga", "console")
+
+
+def test_another_server_on_the_same_host_learns_nothing_and_plain_links_still_work(
+    desk: Desk, browser: Browser
+) -> None:
+    heard: list[str] = []
+
+    class Neighbour(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            heard.append(f"{self.path} {self.headers}")
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(f'<a href="{plain}">Request</a>'.encode())
+
+    request = desk.call(desk.agent("support"), "mail.send", MAIL)["approval"]
+    plain = f"http://{desk.console}/approvals/{request}"
+    with ThreadingHTTPServer(("127.0.0.1", 0), Neighbour) as server, browser.new_context() as context:
+        Thread(target=server.serve_forever, daemon=True).start()
+        page = context.new_page()
+        desk.open(page, "/approvals")
+        [cookie] = context.cookies()
+        for path in ["/", "/in/", "/approvals"]:
+            page.goto(f"http://127.0.0.1:{server.server_port}{path}")
+        assert page.evaluate("[document.cookie, localStorage.length]") == ["", 0]
+        page.get_by_role("link", name="Request").click()
+        expect(page.get_by_role("button", name="Approve once")).to_be_visible()
+        expect(page).to_have_url(plain)
+        server.shutdown()
+        assert len(heard) >= 3
+        assert not [one for one in heard if cookie["value"] in one or cookie["path"] in one]
+
+        page.get_by_role("link", name="All requests").click()
+        expect(page).to_have_url(f"http://{desk.console}/approvals")
+        page.go_back()
+        expect(page.get_by_role("button", name="Approve once")).to_be_visible()
+        expect(page).to_have_url(plain)
+
+        inbox = page.get_by_role("link", name="All requests")
+        inbox.dispatch_event("contextmenu")
+        expect(inbox).to_have_attribute("href", f"http://{desk.console}/approvals")
+
+        page.get_by_role("button", name="Sign out").click()
+        page.wait_for_url("**/signin")
+        page.goto(plain)
+        expect(page.locator("body")).to_have_css("opacity", "1")
+        expect(page.get_by_label("Operator token")).to_be_focused()
+
+
+def test_the_browser_is_signed_in_through_a_private_file(desk: Desk, browser: Browser, tmp_path: Path) -> None:
+    launcher, told = tmp_path / "launcher", tmp_path / "told"
+    launcher.write_text(f'#!/bin/sh\necho "$@" > {told}\n')
+    launcher.chmod(0o700)
+    desk.bundle.env["BROWSER"] = str(launcher)
+    with running(desk.bundle, "console", "--listen", "127.0.0.1:0"), browser.new_context() as context:
+        file = Path(until(lambda: told.read_text().strip() if told.exists() else ""))
+        assert file.stat().st_mode & 0o777 == 0o600
+        page = context.new_page()
+        page.goto(file.as_uri())
+        expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    assert not file.exists()
 
 
 def test_a_rejections_reason_reaches_the_agent(desk: Desk, page: Page) -> None:
@@ -98,7 +161,7 @@ def test_arguments_stay_text_and_hide_nothing(desk: Desk, page: Page) -> None:
     expect(page.get_by_text("3 hidden characters")).to_be_visible()
     expect(page.locator("blockquote")).to_have_text(markup)
     for path in [f"/approvals/{request}", "/approvals", "/decisions", "/sessions"]:
-        page.goto(f"http://{desk.console}{path}")
+        desk.follow(page, path)
         assert page.locator("main img, main script, main i").count() == 0
         assert "\u202e" not in page.content()
 
@@ -138,7 +201,7 @@ def test_a_limited_approval_and_the_controls_need_no_script(desk: Desk, browser:
     request = desk.call(agent, "mail.send", MAIL)["approval"]
     with browser.new_context(java_script_enabled=False) as context:
         page = context.new_page()
-        desk.open(page, f"/approvals/{request}")
+        desk.open(page, f"/approvals/{request}", scripted=False)
         page.get_by_role("button", name="Allow").click()
         expect(page.get_by_text("It covers this tool and these targets until")).to_be_visible()
         assert desk.call(agent, "mail.send", {**MAIL, "body": "Other words."})["decision"] == "allow"
@@ -154,7 +217,8 @@ def test_a_limited_approval_and_the_controls_need_no_script(desk: Desk, browser:
             page.get_by_role("button", name=button).click()
             expect(page.locator(".row").get_by_text(entry)).to_be_visible()
 
-        page.goto(f"http://{desk.console}/agents/support")
+        page.get_by_role("link", name="Agents").click()
+        page.get_by_role("link", name="support").click()
         for button, reason in [("Freeze agent", "scope-frozen"), ("Unfreeze", "allowed")]:
             page.get_by_role("button", name=button).click()
             expect(page.get_by_role("button", name=button)).to_have_count(0)
@@ -196,10 +260,9 @@ def a_mornings_work(desk: Desk) -> dict[str, str]:
 def test_every_page_renders_cleanly_and_fits_a_phone(desk: Desk, page: Page) -> None:
     desk.open(page, "/approvals")
     for name, path in a_mornings_work(desk).items():
-        response = page.goto(f"http://{desk.console}{path}")
-        assert response
-        assert response.ok
+        desk.follow(page, path)
         assert page.locator("h1").count() == 1
+        assert page.locator("[href^='/']:not(base, link), [action^='/']").count() == (name == "signin")
         assert page.get_by_text("An identical call already ran").count() == (name == "repeat")
         for look, scheme, width in [("light", "light", 1280), ("dark", "dark", 1280), ("phone", "light", 390)]:
             page.emulate_media(color_scheme=scheme)

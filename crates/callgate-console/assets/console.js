@@ -1,4 +1,5 @@
-// What the console gains from a script: live updates, local times, keys and the theme switch. No page needs it.
+// What the console gains from a script: live updates, plain links, local times, keys and the theme switch.
+// No page needs it.
 (() => {
   const POLL_MS = 1500;
   const root = document.documentElement;
@@ -7,11 +8,54 @@
   const all = (selector, within = document) =>
     [...within.querySelectorAll(selector)].filter((element) => element instanceof HTMLElement);
 
+  /** @param {string} address */
+  const fetchLive = (address) =>
+    fetch(address, { headers: { "Callgate-Live": "1" }, signal: AbortSignal.timeout(10000) });
+
+  const plainAddress = () => all("main")[0]?.dataset.address ?? "/";
+
   /** Storage throws where the browser has it turned off. @param {() => void} use */
   function withStorage(use) {
     try {
       use();
     } catch {}
+  }
+
+  /** A sign-in's secret path moves from the address bar, whence it would be copied, to storage, which unlike a cookie
+   * belongs to one port. */
+  function hideBase() {
+    withStorage(() => {
+      localStorage.setItem("base", document.baseURI);
+      history.replaceState(null, "", location.origin + plainAddress() + location.hash);
+    });
+  }
+
+  /** So that Back returns straight to this page, and a link within it loads nothing. @param {MouseEvent} event */
+  function restoreBase(event) {
+    const elsewhere = event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
+    if (elsewhere || !(event.target instanceof Element && event.target.closest("a[href]"))) return;
+    history.replaceState(null, "", `.${plainAddress()}`);
+  }
+
+  /** A link's menu offers to copy it. @param {MouseEvent} event */
+  function makePlain(event) {
+    const link = event.target instanceof Element ? event.target.closest("a") : null;
+    if (link) link.href = link.href.replace(document.baseURI, `${location.origin}/`);
+  }
+
+  /** Takes a plain link past the sign-in page, if this browser's sign-in still holds. */
+  function resume() {
+    const base = localStorage.getItem("base");
+    const next = new URLSearchParams(location.search).get("next");
+    if (location.pathname !== "/signin" || !base || !next) return;
+    root.classList.add("resuming");
+    fetchLive(`${base}live`)
+      .then((response) => {
+        if (response.ok) return location.replace(base + next.slice(1) + location.hash);
+        if (response.status === 401) localStorage.removeItem("base");
+        throw new Error("not signed in");
+      })
+      .catch(() => root.classList.remove("resuming"));
   }
 
   function switchTheme() {
@@ -58,7 +102,7 @@
       event.preventDefault();
       const [search] = all("input[type=search]");
       if (search) search.focus();
-      else if (all("nav").length > 0) location.assign("/decisions#text");
+      else if (all("nav").length > 0) location.assign("decisions#text");
     } else if (event.key === "j" || event.key === "k") {
       const rows = all("a[data-row]");
       const at = active instanceof HTMLElement ? rows.indexOf(active) : -1;
@@ -94,11 +138,11 @@
   }
 
   async function poll() {
-    const address = served.size > 0 ? (all("main")[0]?.dataset.address ?? "/live") : "/live";
+    const address = served.size > 0 ? `.${plainAddress()}` : "live";
     let reached = false;
     try {
-      const response = await fetch(address, { headers: { "Callgate-Live": "1" }, signal: AbortSignal.timeout(10000) });
-      if (response.status === 401) return location.assign(all("main")[0]?.dataset.address ?? "/");
+      const response = await fetchLive(address);
+      if (response.status === 401) return location.reload();
       const count = response.headers.get("Callgate-Waiting");
       if (response.ok && count !== null) {
         showCount(count);
@@ -116,6 +160,7 @@
     const theme = localStorage.getItem("theme");
     if (theme) root.dataset.theme = theme;
   });
+  withStorage(resume);
   root.classList.add("scripted");
 
   document.addEventListener("DOMContentLoaded", () => {
@@ -123,6 +168,10 @@
     for (const button of all("#theme")) button.addEventListener("click", switchTheme);
     document.addEventListener("keydown", onKey);
     showTimes();
-    if (all("nav").length > 0) setTimeout(poll, POLL_MS);
+    if (all("nav").length === 0) return;
+    for (const name of ["pageshow", "hashchange"]) addEventListener(name, hideBase);
+    document.addEventListener("click", restoreBase);
+    document.addEventListener("contextmenu", makePlain);
+    setTimeout(poll, POLL_MS);
   });
 })();

@@ -165,11 +165,11 @@ pub fn json(status: StatusCode, value: &serde_json::Value) -> Response {
     respond(status, "application/json", value.to_string())
 }
 
-/// Leads to a page of the console and nowhere else, whatever `to` holds.
-pub fn redirect(to: &str) -> Response {
+/// Leads to a page under `root` and nowhere else, whatever `to` holds.
+pub fn redirect(root: &str, to: &str) -> Response {
     // Browsers read `//host` and `/\host` as another site, and drop tabs and line ends first.
     let here = to.starts_with('/') && !to.starts_with("//") && to.bytes().all(|b| b.is_ascii_graphic() && b != b'\\');
-    with_header(html(StatusCode::SEE_OTHER, String::new()), LOCATION, if here { to } else { "/" })
+    with_header(html(StatusCode::SEE_OTHER, String::new()), LOCATION, &format!("{root}{}", if here { to } else { "/" }))
 }
 
 pub fn with_header(mut response: Response, name: HeaderName, value: &str) -> Response {

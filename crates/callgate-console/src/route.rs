@@ -7,6 +7,7 @@ use crate::exchange::{Fields, Problem, Request, Response, html, json, link, redi
 use crate::pages::{self, Context};
 use crate::signin::Visitor;
 use crate::text::Prose;
+use crate::visits::ROOTS;
 use crate::{Console, api};
 
 /// The script sends this with the requests that keep a page current.
@@ -17,33 +18,39 @@ pub fn is_api(path: &str) -> bool {
 }
 
 pub fn handle(console: &Console, request: &Request) -> Result<Response, Problem> {
-    let path = request.uri().path();
+    let (root, address) = split_root(request.uri().path_and_query().map_or("/", |address| address.as_str()));
+    let path = address.split_once('?').map_or(address, |(path, _)| path);
     let parts: Vec<_> = path.split('/').skip(1).collect();
     let asset = |media, text: &'static str| Ok(respond(StatusCode::OK, media, text));
     match (request.method(), parts.as_slice()) {
-        (_, ["api", rest @ ..]) => api::handle(console, request, rest),
+        (_, ["api", rest @ ..]) if root.is_empty() => api::handle(console, request, rest),
         (&Method::GET, ["console.css"]) => asset("text/css; charset=utf-8", include_str!("../assets/console.css")),
         (&Method::GET, ["console.js"]) => asset("text/javascript; charset=utf-8", include_str!("../assets/console.js")),
         (&Method::GET, ["icon.svg"]) => asset("image/svg+xml", include_str!("../assets/icon.svg")),
         (&Method::GET, ["signin"]) => console.sign_in_page(request),
-        (&Method::GET, [""]) => Ok(redirect("/approvals")),
-        (&Method::GET, parts) => get(console, request, parts),
-        (&Method::POST, parts) => post(console, request, parts),
+        (&Method::GET, parts) => get(console, request, root, address, parts),
+        (&Method::POST, parts) => post(console, request, root, parts),
         _ => Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method-not-allowed", "use GET or POST")),
     }
 }
 
-fn get(console: &Console, request: &Request, parts: &[&str]) -> Result<Response, Problem> {
+/// The root is empty for a plain link, which leads to the sign-in.
+fn split_root(address: &str) -> (&str, &str) {
+    let end = address.strip_prefix(ROOTS).and_then(|rest| rest.find('/')).map(|at| ROOTS.len() + at);
+    end.and_then(|end| address.split_at_checked(end)).unwrap_or(("", address))
+}
+
+fn get(console: &Console, request: &Request, root: &str, address: &str, parts: &[&str]) -> Result<Response, Problem> {
     let live = request.headers().contains_key(LIVE);
-    let address = request.uri().path_and_query().map_or("/", |address| address.as_str());
-    let Some(visitor) = console.visitor(request, !live)? else {
+    let Some(visitor) = console.visitor(request, root, !live)? else {
         return Ok(match live {
             true => html(StatusCode::UNAUTHORIZED, String::new()),
-            false => redirect(&link("/signin", [("next", Some(address))])),
+            false => redirect("", &link("/signin", [("next", Some(address))])),
         });
     };
     let context = Context { console, visitor: &visitor, address, query: Fields::of_query(request), live };
     let page = match parts {
+        [""] => return Ok(redirect(root, "/approvals")),
         ["live"] if live => Ok(pages::Page::default()),
         ["approvals"] => pages::inbox::show(&context),
         ["approvals", id] => pages::request::show(&context, id),
@@ -60,7 +67,7 @@ fn get(console: &Console, request: &Request, parts: &[&str]) -> Result<Response,
     context.respond(page, &format!("/{}", parts.first().filter(|_| parts.len() > 1).unwrap_or(&"")))
 }
 
-fn post(console: &Console, request: &Request, parts: &[&str]) -> Result<Response, Problem> {
+fn post(console: &Console, request: &Request, root: &str, parts: &[&str]) -> Result<Response, Problem> {
     console.check_origin(request)?;
     if parts == ["signin"] {
         return console.sign_in(request);
@@ -70,8 +77,8 @@ fn post(console: &Console, request: &Request, parts: &[&str]) -> Result<Response
         ["freeze" | "unfreeze"] => "/agents".to_owned(),
         _ => "/".to_owned(),
     };
-    let Some(visitor) = console.visitor(request, true)? else {
-        return Ok(redirect(&link("/signin", [("next", Some(&*back))])));
+    let Some(visitor) = console.visitor(request, root, true)? else {
+        return Ok(redirect("", &link("/signin", [("next", Some(&*back))])));
     };
     let mut fields = Fields::of_form(request.body());
     let done = match fields.take("csrf") {
@@ -80,7 +87,7 @@ fn post(console: &Console, request: &Request, parts: &[&str]) -> Result<Response
         _ => Err(Problem::forbidden("this form is out of date; go back, and send it again")),
     };
     match done {
-        Ok(()) => Ok(redirect(&back)),
+        Ok(()) => Ok(redirect(root, &back)),
         Err(problem) => {
             let context = Context { console, visitor: &visitor, address: &back, query: Fields::default(), live: false };
             context.respond(Err(problem), &back)
@@ -97,7 +104,7 @@ fn act(console: &Console, visitor: &Visitor, parts: &[&str], fields: Fields) -> 
         [verb @ ("freeze" | "unfreeze")] => console.freeze(by, *verb == "freeze", fields),
         _ => Err(Problem::missing("form")),
     }?;
-    console.visits.lock().tell(&visitor.cookie, "Done and recorded. It holds from the next decision.");
+    console.visits.lock().tell(&visitor.key, "Done and recorded. It holds from the next decision.");
     Ok(())
 }
 

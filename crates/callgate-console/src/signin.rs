@@ -9,12 +9,14 @@ use http::header::{COOKIE, HOST, ORIGIN, SET_COOKIE};
 
 use crate::Console;
 use crate::exchange::{Fields, Problem, Request, Response, html, redirect, with_header};
-use crate::visits::{Credential, Visit};
+use crate::visits::{Credential, Key, Visit};
+
+const COOKIE_NAME: &str = "callgate";
 
 /// A person who is signed in.
 pub struct Visitor {
     pub operator: Operator,
-    pub cookie: String,
+    pub key: Key,
     pub visit: Visit,
 }
 
@@ -34,17 +36,18 @@ struct Form<'a> {
 }
 
 impl Console {
-    pub(crate) fn visitor(&self, request: &Request, active: bool) -> Result<Option<Visitor>, Problem> {
-        let name = self.cookie_name();
+    pub(crate) fn visitor(&self, request: &Request, root: &str, active: bool) -> Result<Option<Visitor>, Problem> {
         let cookies = request.headers().get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|b| *b == b';'));
-        let mut own = cookies.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(&name));
-        let found = own.find_map(|cookie| Some((cookie, self.visits.lock().find(cookie, active, Instant::now())?)));
-        let Some((cookie, visit)) = found else { return Ok(None) };
+        let own =
+            cookies.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(COOKIE_NAME)?.strip_prefix('='));
+        let mut keys = own.map(|cookie| Key { root: root.to_owned(), cookie: cookie.to_owned() });
+        let found = keys.find_map(|key| Some((self.visits.lock().find(&key, active, Instant::now())?, key)));
+        let Some((visit, key)) = found else { return Ok(None) };
         let operator = match &visit.credential {
             Credential::Token(secret) => self.store.operator(secret.as_bytes(), Via::Console)?,
             Credential::Local(name) => Some(Operator::local(name.clone(), Via::Console)),
         };
-        Ok(operator.map(|operator| Visitor { operator, cookie: cookie.to_owned(), visit }))
+        Ok(operator.map(|operator| Visitor { operator, key, visit }))
     }
 
     /// Stricter than the guard, for which every loopback origin will do: another port is another program.
@@ -64,10 +67,13 @@ impl Console {
         let credential = self.visits.lock().redeem(code, Instant::now());
         match credential {
             Some(credential) => self.admit(request, credential, "/"),
-            None if self.visitor(request, true)?.is_some() => Ok(redirect("/")),
             None => {
                 self.note_failure();
-                form(StatusCode::UNAUTHORIZED, "/", Some("This link has been used, or has expired."))
+                form(
+                    StatusCode::UNAUTHORIZED,
+                    "/",
+                    Some("This link has been used, or has expired. Press Enter in the terminal for a new one."),
+                )
             }
         }
     }
@@ -84,8 +90,9 @@ impl Console {
     }
 
     pub(crate) fn sign_out(&self, visitor: &Visitor) -> Response {
-        self.visits.lock().end(&visitor.cookie);
-        with_header(redirect("/signin"), SET_COOKIE, &format!("{}; Path=/; Max-Age=0", self.cookie_name()))
+        self.visits.lock().end(&visitor.key);
+        let cookie = format!("{COOKIE_NAME}=; Path={}/; Max-Age=0", visitor.key.root);
+        with_header(redirect("", "/signin"), SET_COOKIE, &cookie)
     }
 
     pub(crate) fn note_failure(&self) {
@@ -105,17 +112,12 @@ impl Console {
     }
 
     fn admit(&self, request: &Request, credential: Credential, next: &str) -> Result<Response, Problem> {
-        let value = self.visits.lock().begin(credential, Instant::now())?;
+        let Key { root, cookie } = self.visits.lock().begin(credential, Instant::now())?;
         let over_tls = request.headers().get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https://"));
         let secure = if over_tls { "; Secure" } else { "" };
         // Lax, so that a link in a chat message finds its reader signed in. No GET changes anything.
-        let cookie = format!("{}{value}; Path=/; HttpOnly; SameSite=Lax{secure}", self.cookie_name());
-        Ok(with_header(redirect(next), SET_COOKIE, &cookie))
-    }
-
-    /// Browsers keep cookies by host alone, so two consoles would otherwise sign each other out.
-    fn cookie_name(&self) -> String {
-        format!("callgate-{}=", self.address.port())
+        let cookie = format!("{COOKIE_NAME}={cookie}; Path={root}/; HttpOnly; SameSite=Lax{secure}");
+        Ok(with_header(redirect(&root, next), SET_COOKIE, &cookie))
     }
 }
 

@@ -22,6 +22,17 @@ pub enum Credential {
     Local(String),
 }
 
+/// Every root starts so.
+pub const ROOTS: &str = "/in/";
+
+/// Browsers send a host's cookies to all its ports, but only under a cookie's own path. So each visit lives under a
+/// path that no other server can guess, and its cookie opens nothing outside it.
+#[derive(Clone)]
+pub struct Key {
+    pub root: String,
+    pub cookie: String,
+}
+
 #[derive(Clone)]
 pub struct Visit {
     pub credential: Credential,
@@ -35,8 +46,14 @@ pub struct Visit {
 /// Secrets are compared as hashes, whose equality takes constant time.
 #[derive(Default)]
 pub struct Visits {
-    by_cookie: HashMap<Hash, Visit>,
+    by_key: HashMap<Hash, Visit>,
     link: Option<(Hash, Instant, String)>,
+}
+
+impl Key {
+    fn hash(&self) -> Hash {
+        hash(format!("{}/{}", self.root, self.cookie).as_bytes())
+    }
 }
 
 impl Visit {
@@ -50,37 +67,36 @@ impl Visit {
 }
 
 impl Visits {
-    /// Returns the cookie's value.
-    pub fn begin(&mut self, credential: Credential, now: Instant) -> Result<String, Error> {
-        self.by_cookie.retain(|_, visit| visit.is_open(now));
-        let own = self.by_cookie.values().filter(|visit| visit.credential == credential).count();
-        if own >= MOST_EACH || self.by_cookie.len() >= MOST {
-            let candidates = self.by_cookie.iter().filter(|(_, visit)| own == 0 || visit.credential == credential);
+    pub fn begin(&mut self, credential: Credential, now: Instant) -> Result<Key, Error> {
+        self.by_key.retain(|_, visit| visit.is_open(now));
+        let own = self.by_key.values().filter(|visit| visit.credential == credential).count();
+        if own >= MOST_EACH || self.by_key.len() >= MOST {
+            let candidates = self.by_key.iter().filter(|(_, visit)| own == 0 || visit.credential == credential);
             if let Some(stalest) = candidates.min_by_key(|(_, visit)| visit.seen).map(|(key, _)| *key) {
-                self.by_cookie.remove(&stalest);
+                self.by_key.remove(&stalest);
             }
         }
-        let cookie = random_id()?;
+        let key = Key { root: format!("{ROOTS}{}", random_id()?), cookie: random_id()? };
         let visit = Visit { credential, csrf: random_id()?, notice: None, began: now, seen: now };
-        self.by_cookie.insert(hash(cookie.as_bytes()), visit);
-        Ok(cookie)
+        self.by_key.insert(key.hash(), visit);
+        Ok(key)
     }
 
     /// A page that refreshes itself is not `active`, or an unattended screen would never be signed out.
-    pub fn find(&mut self, cookie: &str, active: bool, now: Instant) -> Option<Visit> {
-        let visit = self.by_cookie.get_mut(&hash(cookie.as_bytes())).filter(|visit| visit.is_open(now))?;
+    pub fn find(&mut self, key: &Key, active: bool, now: Instant) -> Option<Visit> {
+        let visit = self.by_key.get_mut(&key.hash()).filter(|visit| visit.is_open(now))?;
         if active {
             visit.seen = now;
         }
         Some(Visit { notice: visit.notice.take_if(|_| active), ..visit.clone() })
     }
 
-    pub fn tell(&mut self, cookie: &str, notice: &'static str) {
-        self.by_cookie.entry(hash(cookie.as_bytes())).and_modify(|visit| visit.notice = Some(notice));
+    pub fn tell(&mut self, key: &Key, notice: &'static str) {
+        self.by_key.entry(key.hash()).and_modify(|visit| visit.notice = Some(notice));
     }
 
-    pub fn end(&mut self, cookie: &str) {
-        self.by_cookie.remove(&hash(cookie.as_bytes()));
+    pub fn end(&mut self, key: &Key) {
+        self.by_key.remove(&key.hash());
     }
 
     pub fn invite(&mut self, name: String, now: Instant) -> Result<String, Error> {
@@ -121,7 +137,7 @@ mod tests {
         (0..2 * MOST).for_each(|_| drop(visits.begin(token("eager"), now)));
         assert!(visits.find(&other, true, now).is_some());
         (0..2 * MOST).for_each(|number| drop(visits.begin(token(number), now)));
-        assert_eq!(visits.by_cookie.len(), MOST);
+        assert_eq!(visits.by_key.len(), MOST);
     }
 
     #[test]

@@ -76,7 +76,7 @@ pub fn show(context: &Context<'_>, id: &str) -> Result<Page, Problem> {
         let verdict = if *gate == Gate::Record { Some(Verdict::Pass) } else { decision.gates.verdict(*gate) };
         Step { gate: *gate, verdict, question: question(*gate) }
     };
-    let rule = |rule: &str| (Text::of(rule), link("/decisions", [("rule", Some(rule))]));
+    let rule = |rule: &str| (Text::of(rule), link("decisions", [("rule", Some(rule))]));
     let tool = decision.tool.as_deref().unwrap_or("Unknown tool");
     let shown = Shown {
         hit: &hit,

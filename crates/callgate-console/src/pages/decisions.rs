@@ -40,11 +40,11 @@ impl Decisions<'_> {
     }
 
     fn newest(&self) -> String {
-        self.query.link("/decisions", "before", None)
+        self.query.link("decisions", "before", None)
     }
 
     fn older(&self, before: &str) -> String {
-        self.query.link("/decisions", "before", Some(before))
+        self.query.link("decisions", "before", Some(before))
     }
 }
 

@@ -65,7 +65,7 @@ fn row(approval: &Approval, names: bool, excerpt: Option<String>) -> Row {
     ];
     Row {
         id: format!("request-{}", request.id),
-        link: Some(format!("/approvals/{}", request.id)),
+        link: Some(format!("approvals/{}", request.id)),
         badge: status.as_str(),
         title: Text::of(&approval.tool),
         note: Text::of(Vec::from_iter(notes.into_iter().flatten()).join(" · ")),

@@ -1,4 +1,6 @@
 //! The pages, and the frame around them. Each module turns what its reader may see into the fields of one template.
+//!
+//! Links are relative to the frame's `<base>`, which is the visitor's root.
 
 pub mod agents;
 pub mod decision;
@@ -32,7 +34,7 @@ const SECTIONS: [(&str, &str, &str); 6] = [
 pub struct Context<'a> {
     pub console: &'a Console,
     pub visitor: &'a Visitor,
-    /// The path and the query.
+    /// The path below the visitor's root, and the query.
     pub address: &'a str,
     pub query: Fields,
     /// Only the regions that update themselves are wanted.
@@ -64,7 +66,8 @@ struct Failed<'a> {
 
 #[derive(Template)]
 #[template(path = "indexing.html")]
-struct Indexing {
+struct Indexing<'a> {
+    address: &'a str,
     done: u64,
     total: u64,
 }
@@ -82,9 +85,12 @@ impl Context<'_> {
             Ok(page) => (StatusCode::OK, page),
             Err(problem) if problem.code == index::BEHIND => {
                 let (done, total) = self.console.index.progress()?;
-                (StatusCode::OK, Page::new("Indexing", &Indexing { done, total })?)
+                (StatusCode::OK, Page::new("Indexing", &Indexing { done, total, address: self.address })?)
             }
-            Err(problem) => (problem.status, Page::new(problem.heading(), &Failed { problem: &problem, back })?),
+            Err(problem) => (
+                problem.status,
+                Page::new(problem.heading(), &Failed { problem: &problem, back: &format!(".{back}") })?,
+            ),
         };
         let waiting = match self.console.store.approvals(true, 100)?.len() {
             100 => "99+".to_owned(),

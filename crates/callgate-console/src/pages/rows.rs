@@ -67,7 +67,7 @@ impl Row {
         Some(match hit.kind.as_str() {
             record::Answer::KIND => {
                 let answer: record::Answer = hit.body_as()?;
-                let link = hit.approval.as_ref().map(|id| format!("/approvals/{id}"));
+                let link = hit.approval.as_ref().map(|id| format!("approvals/{id}"));
                 let badge = if answer.status == RequestStatus::Pending { "vote" } else { answer.action.as_str() };
                 row(badge, &answer.tool, by(answer.operator), link, reason())
             }
@@ -85,7 +85,7 @@ impl Row {
                     (Reason::Allowed | Reason::ApprovalPending, _) => who,
                     (reason, _) => format!("{who} · {reason}"),
                 };
-                let (link, excerpt) = (Some(format!("/decisions/{}", hit.id)), payload.as_ref().and_then(excerpt));
+                let (link, excerpt) = (Some(format!("decisions/{}", hit.id)), payload.as_ref().and_then(excerpt));
                 row(decision.reason.word(), tool.unwrap_or("Unknown tool"), note, link, excerpt)
             }
         })

@@ -55,7 +55,7 @@ pub fn show(context: &Context<'_>) -> Result<Page, Problem> {
         let most = tallies.iter().map(|tally| counts(tally).total()).max().unwrap_or_default();
         let line = |tally: &Tally| Line {
             name: Text::of(&tally.name),
-            link: link("/decisions", [(filter, Some(&*tally.name)), ("since", recent)]),
+            link: link("decisions", [(filter, Some(&*tally.name)), ("since", recent)]),
             counts: counts(tally),
             parts: counts(tally).parts(most),
             source: written

@@ -52,7 +52,7 @@ pub(super) fn listed(context: &Context<'_>, bundle: &Bundle, agent: Option<&str>
         let notes = Vec::from_iter(risk.into_iter().chain(state.labels.iter().map(ToString::to_string)));
         Row {
             id: format!("session-{}", kept.session),
-            link: Some(format!("/sessions/{}", kept.session)),
+            link: Some(format!("sessions/{}", kept.session)),
             badge: standing(&state),
             title: Text::of(who(&kept.caller, context.role().reads_payloads())),
             note: Text::of(notes.join(" · ")),
@@ -62,7 +62,7 @@ pub(super) fn listed(context: &Context<'_>, bundle: &Bundle, agent: Option<&str>
     };
     let skip = context.query.parsed("skip")?.unwrap_or(0);
     let callers = context.console.store.callers_from(agent, skip, PAGE + 1)?;
-    let older = || link("/sessions", [("agent", agent), ("skip", Some(&*skip.saturating_add(PAGE).to_string()))]);
+    let older = || link("sessions", [("agent", agent), ("skip", Some(&*skip.saturating_add(PAGE).to_string()))]);
     let rows = Vec::from_iter(callers.iter().take(PAGE as usize).map(row));
     Ok(Listed { older: (callers.len() > rows.len()).then(older), rows })
 }

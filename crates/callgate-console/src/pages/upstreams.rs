@@ -69,7 +69,7 @@ pub fn show(context: &Context<'_>) -> Result<Page, Problem> {
             None if entry.in_process => "In the caller's own process".to_owned(),
             None => "A child process".to_owned(),
         };
-        let (link, detail) = (link("/decisions", [("tool", Some(&*tools))]), detail.map(Text::of));
+        let (link, detail) = (link("decisions", [("tool", Some(&*tools))]), detail.map(Text::of));
         upstreams.push(Upstream { name, link, kind, tools: entry.tool.len(), standing, detail, seen });
     }
     Page::new("Upstreams", &Upstreams { connected: healths.is_some(), upstreams })

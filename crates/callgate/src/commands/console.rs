@@ -1,12 +1,15 @@
 //! `callgate console`, and the console beside `callgate serve`.
 
+use std::io::{IsTerminal, Write, stdin};
 use std::net::ToSocketAddrs;
+use std::path::Path;
 use std::sync::Arc;
 
 use callgate_console::{Console, Options};
 use callgate_gateway::Gate;
 use callgate_ledger::Store;
 use serde_json::json;
+use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -19,13 +22,19 @@ pub fn run(cli: &Cli, address: &str, use_browser: bool) -> Result<Found, Failure
         let stop = process::stop_signal()?;
         let beyond = "`callgate console` works on loopback only; for other people, use `callgate serve --console`";
         let listener = listen(address, Some(beyond)).await?;
-        let console = Console::new(cli.existing_store()?, listener.local_addr()?, Options::default())?;
-        let link = console.local_link(place::operator())?;
+        let store = cli.existing_store()?;
+        let folder = std::path::absolute(store.folder())?;
+        let console = Console::new(store, listener.local_addr()?, Options::default())?;
         tracing::info!("listening on http://{}", listener.local_addr()?);
-        eprintln!("This link signs you in, once, within two minutes. Ctrl-C stops the console.");
-        if cli.json { say!("{}", json!({ "url": link })) } else { say!("{link}") }?;
-        if use_browser {
-            super::login::open(&link);
+        eprintln!(
+            "This link signs you in, once, within two minutes. Enter prints a new one; Ctrl-C stops the console."
+        );
+        let link = print_link(&console, cli.json)?;
+        let _page = use_browser.then(|| open_privately(&link, &folder)).transpose()?;
+        let (inviting, json) = (Arc::clone(&console), cli.json);
+        if has_keyboard() {
+            let on_enter = move || stdin().lines().map_while(Result::ok).all(|_| print_link(&inviting, json).is_ok());
+            std::thread::Builder::new().name("keyboard".into()).spawn(on_enter)?;
         }
         tokio::select! {
             () = console.serve(listener) => {}
@@ -33,6 +42,30 @@ pub fn run(cli: &Cli, address: &str, use_browser: bool) -> Result<Found, Failure
         }
         Ok(Found::Nothing)
     })?
+}
+
+fn print_link(console: &Console, json: bool) -> Result<String, Failure> {
+    let link = console.local_link(place::operator())?;
+    if json { say!("{}", json!({ "url": link })) } else { say!("{link}") }?;
+    Ok(link)
+}
+
+/// Every user of the machine can read a program's arguments, so the browser is given a file that leads to the link.
+/// It is in the state folder, which no tool may touch, and lasts until it is dropped.
+fn open_privately(link: &str, folder: &Path) -> std::io::Result<NamedTempFile> {
+    let mut page = tempfile::Builder::new().prefix("console-").suffix(".html").tempfile_in(folder)?;
+    write!(page, r#"<!doctype html><meta http-equiv="refresh" content="0;url={link}"><a href="{link}">Sign in</a>"#)?;
+    super::login::open(&page.path().to_string_lossy());
+    Ok(page)
+}
+
+/// A job in the background would be stopped for reading its terminal.
+fn has_keyboard() -> bool {
+    #[cfg(unix)]
+    if rustix::termios::tcgetpgrp(stdin()).is_ok_and(|front| front != rustix::process::getpgrp()) {
+        return false;
+    }
+    stdin().is_terminal()
 }
 
 /// The listener that `serve --console` asks for.

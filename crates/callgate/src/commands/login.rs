@@ -39,7 +39,7 @@ pub fn run(cli: &Cli, name: &str, use_browser: bool) -> Result<Found, Failure> {
     Ok(Found::when(signed_in.is_err()))
 }
 
-/// The address is one argument and starts with `http`, so no program takes it for more. If this fails, it was printed.
+/// The address is one argument and starts with `http` or the root, so no program takes it for more. If this fails, it was printed.
 pub(super) fn open(address: &str) {
     let usual = if cfg!(target_os = "macos") {
         "open"
