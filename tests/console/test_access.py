@@ -7,6 +7,7 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 
 from console.desk import Desk, Visit, running, send
+from driver import Bundle
 
 MAIL = {"to": "billing@example.com", "body": "confidential-words"}
 PROXY = "https://console.example.com"
@@ -169,6 +170,14 @@ def test_the_terminals_link_signs_in_once(desk: Desk) -> None:
         assert visit.post(f"/approvals/{request}/approve").status == 303
     assert desk.call(agent, "mail.send", MAIL)["decision"] == "allow"
     assert desk.bundle.records("approval")[0]["body"]["local"]
+
+
+def test_the_console_opens_before_any_agent_has_started(bundle: Bundle) -> None:
+    bundle.write("callgate.toml", "[agent.research]\ntools = []\n")
+    with running(bundle, "console", "--listen", "127.0.0.1:0", "--no-browser") as said:
+        link = urlsplit(said(r"(http://\S+code=\w+)\s"))
+        visit = Visit.admitted(link.netloc, send(link.netloc, "GET", f"{link.path}?{link.query}", {}))
+        assert "research" in visit.get("/agents").text
 
 
 def test_enter_prints_a_new_link_in_place_of_the_old(desk: Desk) -> None:

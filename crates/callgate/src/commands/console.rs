@@ -22,7 +22,7 @@ pub fn run(cli: &Cli, address: &str, use_browser: bool) -> Result<Found, Failure
         let stop = process::stop_signal()?;
         let beyond = "`callgate console` works on loopback only; for other people, use `callgate serve --console`";
         let listener = listen(address, Some(beyond)).await?;
-        let store = cli.existing_store()?;
+        let store = open_store(cli)?;
         let folder = std::path::absolute(store.folder())?;
         let console = Console::new(store, listener.local_addr()?, Options::default())?;
         tracing::info!("listening on http://{}", listener.local_addr()?);
@@ -42,6 +42,20 @@ pub fn run(cli: &Cli, address: &str, use_browser: bool) -> Result<Found, Failure
         }
         Ok(Found::Nothing)
     })?
+}
+
+/// A console may be opened before any agent has started, and its pages need an active bundle.
+fn open_store(cli: &Cli) -> Result<Store, Failure> {
+    match cli.existing_store() {
+        Ok(store) if store.active()?.is_some() => Ok(store),
+        Ok(_) | Err(Failure::Ledger(callgate_ledger::Error::NoLog(_))) => {
+            let location = cli.location()?;
+            let (bundle, store) = (location.compile()?, Store::open(&location.state)?);
+            store.activate(&bundle, &place::operator())?;
+            Ok(store)
+        }
+        Err(failure) => Err(failure),
+    }
 }
 
 fn print_link(console: &Console, json: bool) -> Result<String, Failure> {
