@@ -124,6 +124,9 @@ def test_each_role_sees_and_does_only_its_part(desk: Desk, role: str) -> None:
     pages = ["/decisions", f"/decisions/{earlier}", "/sessions", f"/sessions/{session}", "/agents", "/agents/support"]
     for path in [*pages, "sessions", "freezes", f"records/{earlier}"]:
         assert reveals(path) == audits, path
+    refund = desk.call(agent, "shop.refund", {"order": 1, "amount": 900})["approval"]
+    assert ("olga</bdi>)" in visit.get(f"/approvals/{refund}").text) == (role != "viewer")
+    assert ("*.sh" in visit.get("/rules").text) == (role != "viewer")
     assert not any(map(reveals, ["/rules", "/upstreams", "decisions", "agents/support/risk"]))
 
     for name, value in [("user", "zofia"), ("target", "billing@example.com"), ("session", "sent-id")]:

@@ -71,7 +71,7 @@ pub fn show(context: &Context<'_>, id: &str) -> Result<Page, Problem> {
         note: request.note.as_ref().filter(|_| private).map(Text::of),
         effect: bundle.tool(&approval.tool).map(|tool| tool.effect),
         risk: opening.as_ref().and_then(|hit| Some(hit.decision()?.risk?.score)),
-        reasons: reasons(&approval, &bundle),
+        reasons: reasons(&approval, &bundle, private),
         private,
         call,
         earlier,
@@ -83,14 +83,14 @@ pub fn show(context: &Context<'_>, id: &str) -> Result<Page, Problem> {
     Page::new(&approval.tool, &shown)
 }
 
-fn reasons(Approval { request, caller, .. }: &Approval, bundle: &Bundle) -> Vec<Reason> {
+fn reasons(Approval { request, caller, .. }: &Approval, bundle: &Bundle, names: bool) -> Vec<Reason> {
     let reason = |ask: &callgate_policy::Ask| {
         let members =
             ask.quorum.group.as_ref().map(|group| Vec::from_iter(bundle.manifest().members(group)).join(", "));
         Reason {
             text: Prose(ask.text.clone()),
             quorum: Prose(ask.quorum.to_string()),
-            members: members.filter(|names| !names.is_empty()).map(Text::of),
+            members: members.filter(|members| names && !members.is_empty()).map(Text::of),
             missing: request.missing(&ask.quorum, bundle, caller),
         }
     };

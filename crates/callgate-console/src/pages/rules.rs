@@ -51,6 +51,8 @@ pub fn show(context: &Context<'_>) -> Result<Page, Problem> {
     tallies.reasons.retain(|tally| tally.deny > 0);
     tallies.reasons.truncate(MOST_OTHERS);
     tallies.tools.truncate(MOST_OTHERS);
+    // A rule may name users and targets.
+    let shows_text = crate::reads_requests(context.role());
     let table = |title, filter, empty, tallies: &[Tally]| {
         let most = tallies.iter().map(|tally| counts(tally).total()).max().unwrap_or_default();
         let line = |tally: &Tally| Line {
@@ -60,7 +62,7 @@ pub fn show(context: &Context<'_>) -> Result<Page, Problem> {
             parts: counts(tally).parts(most),
             source: written
                 .iter()
-                .find(|(id, _)| filter == "rule" && **id == tally.name)
+                .find(|(id, _)| shows_text && filter == "rule" && **id == tally.name)
                 .map(|(_, text)| (*text).into()),
         };
         Table { title, filter, empty, lines: tallies.iter().map(line).collect() }
