@@ -89,6 +89,11 @@ pub fn show(context: &Context<'_>, name: &str) -> Result<Page, Problem> {
     Page::new(name, &shown)
 }
 
+/// No score is over 100.
+fn threshold(score: u8) -> String {
+    if score < 100 { score.to_string() } else { "never".to_owned() }
+}
+
 /// With the time at which it starts.
 fn trend(history: &History, agent: &str, monthly: bool) -> Result<(Trend, When), Problem> {
     let (bucket, length, count) = if monthly { (Bucket::Day, 86_400, 30) } else { (Bucket::Hour, 3600, 48) };
