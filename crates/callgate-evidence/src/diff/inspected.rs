@@ -58,7 +58,7 @@ impl Inspected {
         for path in tool.local_paths(&tool.restored(&call.arguments, facts)) {
             if !facts.paths.contains_key(&path) {
                 let by_text = absolute_path(&path, bundle.site()).map(|real| ResolvedPath::without_links(&real));
-                change(&|facts| drop(facts.paths.insert(path.clone(), by_text.clone().map_err(Into::into))));
+                change(&|facts| drop(facts.paths.insert(path.clone(), by_text.clone())));
                 *gap = Some((NO_PATHS, Reason::ScopePath));
             }
         }
