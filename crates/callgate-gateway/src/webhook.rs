@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use callgate_mcp::{anchored, post_json, read_setting};
+use callgate_net::{anchored, post_json, read_setting};
 use callgate_policy::Site;
 use callgate_policy::manifest::{Setting, Webhook};
 use tokio::sync::Semaphore;

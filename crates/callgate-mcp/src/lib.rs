@@ -11,36 +11,9 @@ mod stdio;
 mod upstream;
 pub mod wire;
 
+pub use callgate_net::{Failure, MAX_RESULT_BYTES};
 pub use connection::Connection;
-pub use endpoint::{Endpoint, anchored, can_be_asked, capability_for, read_setting};
-pub use http::post::post_json;
+pub use endpoint::{Endpoint, can_be_asked, capability_for};
 pub use oauth::Login;
 pub use router::{Ask, Event, Listener, Notice};
 pub use upstream::{Health, Hub, Listing, Origin, Subscription, Upstream};
-
-/// The largest message that an upstream may send.
-pub const MAX_RESULT_BYTES: usize = 64 << 20;
-
-/// Why a request got no reply.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum Failure {
-    /// The request is known not to have reached the server.
-    #[error("{0}")]
-    NotSent(String),
-    /// The server turned the request away unread, because it no longer knows the connection.
-    #[error("the server no longer knows this session")]
-    Expired,
-    /// The server turned the request away, and would do so again.
-    #[error("{0}")]
-    Refused(String),
-    /// The request may have run.
-    #[error("{0}")]
-    Lost(String),
-    #[error("no answer within {0:?}")]
-    TimedOut(std::time::Duration),
-    /// The request ran, and its answer cannot be passed on.
-    #[error("the answer is larger than {} MiB", MAX_RESULT_BYTES >> 20)]
-    TooLarge,
-    #[error("the answer is not valid JSON")]
-    Unreadable,
-}

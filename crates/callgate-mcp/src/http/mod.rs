@@ -1,15 +1,13 @@
 //! An upstream that is reached over Streamable HTTP.
 
-pub(crate) mod client;
-pub(crate) mod post;
 mod streams;
-mod tls;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use callgate_ledger::Store;
+use callgate_net::{Client, Response, read_setting};
 use callgate_policy::text::{clipped, visible};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri};
@@ -17,8 +15,7 @@ use parking_lot::Mutex;
 use tokio::time::timeout;
 use url::{Position, Url};
 
-use self::client::{Client, Response};
-use crate::endpoint::{Remote, read_setting};
+use crate::endpoint::Remote;
 use crate::oauth::Credential;
 use crate::router::Router;
 use crate::wire::meta::{REVISION_HEADER, SESSION_HEADER};

@@ -1,5 +1,6 @@
 //! An HTTP upstream's event streams: the one that answers a request, and the one on which it speaks unasked.
 
+use callgate_net::Response;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,6 @@ use http::{HeaderName, HeaderValue, Method, StatusCode};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::client::Response;
 use super::{Transport, is_event_stream};
 use crate::Failure;
 use crate::wire::sse::Events;

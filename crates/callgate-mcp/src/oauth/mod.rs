@@ -11,6 +11,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use callgate_ledger::Store;
+use callgate_net::{Client, read_setting};
 use callgate_policy::manifest::is_loopback;
 use callgate_policy::text::quoted;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
@@ -22,8 +23,7 @@ use url::form_urlencoded::{Serializer, byte_serialize};
 use url::{Position, Url};
 
 pub use self::login::Login;
-use crate::endpoint::{Remote, read_setting};
-use crate::http::client::Client;
+use crate::endpoint::Remote;
 use crate::wire::Object;
 
 const TIMEOUT: Duration = Duration::from_secs(20);

@@ -6,11 +6,10 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use callgate_net::read_setting;
 use callgate_policy::manifest::Setting;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
-
-use crate::endpoint::read_setting;
 
 /// What programs need in order to run at all. None of these holds a credential.
 const INHERITED: &[&str] = &[

@@ -9,7 +9,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 
 /// A private CA takes the place of the system's, unless `with_system` is set.
-pub(super) fn connector(ca: Option<&Path>, with_system: bool) -> Result<TlsConnector, String> {
+pub fn connector(ca: Option<&Path>, with_system: bool) -> Result<TlsConnector, String> {
     let mut roots = RootCertStore::empty();
     if let Some(path) = ca {
         let certificates = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);

@@ -7,7 +7,7 @@ use http::Request;
 use http::header::CONTENT_TYPE;
 use url::{Position, Url};
 
-use super::client::Client;
+use crate::Client;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 

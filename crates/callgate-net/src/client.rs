@@ -31,7 +31,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// outcome, so older connections are not used.
 const MAX_IDLE: Duration = Duration::from_secs(4);
 
-pub(crate) struct Client {
+pub struct Client {
     host: String,
     port: u16,
     authority: HeaderValue,
@@ -62,7 +62,7 @@ impl Channel {
     }
 }
 
-pub(crate) struct Response {
+pub struct Response {
     pub head: Parts,
     body: Incoming,
     channel: Option<Box<Channel>>,
@@ -75,7 +75,7 @@ impl Client {
         let name = || ServerName::try_from(host.clone()).map_err(|error| error.to_string());
         Ok(Self {
             tls: (url.scheme() == "https")
-                .then(|| Ok::<_, String>((super::tls::connector(ca, with_system)?, name()?)))
+                .then(|| Ok::<_, String>((crate::tls::connector(ca, with_system)?, name()?)))
                 .transpose()?,
             port: url.port_or_known_default().unwrap_or_default(),
             authority: url[Position::BeforeHost..Position::AfterPort]
