@@ -159,7 +159,7 @@ fn compare(bundle: &Bundle, recorded: &record::Decision<'_>, payload: &Payload<'
     if reasons(&findings) != reasons(recorded)
         || findings.targets != recorded.targets
         || findings.effective != recorded.effective
-        || findings.sql != recorded.sql
+        || (&findings.sql, &findings.bound) != (&recorded.sql, &recorded.bound)
         || (&findings.data.detected, findings.data.sensitive) != (&recorded.data.detected, recorded.data.sensitive)
     {
         return Err("inspecting the call again gives other findings than the recorded ones".to_owned());

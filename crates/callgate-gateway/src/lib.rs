@@ -9,7 +9,7 @@ pub mod stdio;
 mod webhook;
 
 pub use callgate_mcp::Health;
-pub use gate::{Gate, Identity, Judged, Ran, Rejected, Via, activate};
+pub use gate::{Gate, Identity, Judged, Ran, Rejected, Via, activate, vet_sources};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -17,6 +17,8 @@ pub enum Error {
     Bundle(#[from] callgate_policy::Problems),
     #[error(transparent)]
     Ledger(#[from] callgate_ledger::Error),
+    #[error("source `{name}`: {fault}")]
+    Source { name: String, fault: callgate_sources::Fault },
     #[error("cannot read {}: {source}", path.display())]
     Read { path: std::path::PathBuf, source: std::io::Error },
 }

@@ -30,6 +30,10 @@ impl Permit {
         &self.submission
     }
 
+    pub fn record(&self) -> &RecordId {
+        &self.receipt.decision
+    }
+
     /// Gives up the call for dispatch, with the arguments that were judged and the bundle that judged them.
     pub fn spend(mut self) -> (Arc<Bundle>, Call, Receipt) {
         self.receipt.assume(Status::Unknown);

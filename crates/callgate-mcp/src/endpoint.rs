@@ -48,6 +48,9 @@ const ASKS: [(Relay, &str); 3] = [
 impl Endpoint {
     /// Nothing for an upstream that is no MCP server.
     pub fn of(name: &str, entry: &manifest::Upstream, site: &Site, pinned: Option<&Server>) -> Option<Self> {
+        if entry.source_kind().is_some() {
+            return None;
+        }
         let absolute = |path: &String| absolute_path(path, site).unwrap_or_else(|_| path.clone());
         let anchor = |setting: &Setting| anchored(setting, site);
         let settings = |table: &manifest::Table<Setting>| {

@@ -26,6 +26,9 @@ impl std::fmt::Display for Caller {
     }
 }
 
+/// A user's attributes, such as `sites`, each with its values.
+pub type Attributes = BTreeMap<String, Vec<Value>>;
+
 /// How a request names its tool.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -106,6 +109,12 @@ pub struct Facts {
     /// This is a later round of a request that has been charged already.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub continued: bool,
+    /// When the call came, for a tool with a time range.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub received_ms: Option<i64>,
+    /// What the credential says of its user.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub attributes: Attributes,
     /// The request for approval that the call has been waiting for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaited: Option<String>,

@@ -60,6 +60,7 @@ words! {
         ScopeCaller = "scope-caller",
         ScopeFrozen = "scope-frozen",
         ScopeTool = "scope-tool",
+        ScopeUser = "scope-user",
         ScopeTarget = "scope-target",
         ScopePath = "scope-path",
         ScopeProtected = "scope-protected",

@@ -6,6 +6,7 @@ mod bundle;
 mod call;
 mod data;
 mod decision;
+mod declared;
 mod forecast;
 pub mod json;
 mod lock;
@@ -26,16 +27,18 @@ use serde_json::Value;
 
 pub use approval::{Ask, Binding, MAX_PENDING, Person, REMEMBERED_MS, Request, RequestStatus, Step, Vote};
 pub use bundle::{Agent, Bundle, Method, Tool, View};
-pub use call::{Call, Caller, Claims, Facts, Moment, ResolvedPath, ToolRef};
+pub use call::{Attributes, Call, Caller, Claims, Facts, Moment, ResolvedPath, ToolRef};
 pub use callgate_detect::Detector;
 pub use data::placeholders::{Kept, Masked, placeholders_in};
 pub use data::screen::{ResultFindings, Screened, Screening, screen, unreadable};
 pub use data::{DataFindings, masked, settle};
 pub use decision::{Decision, Gate, Reason, Refusal, Trace, Verdict};
+pub use declared::{Action, Declared, SQL_ARGUMENT};
 pub use forecast::{Bounds, Forecast};
 pub use lock::{Lock, Server, changed_parts};
 pub use problem::{Problem, Problems};
 pub use risk::{Explained, ExplainedAxis, Profile, Risk, Threshold, explain_risk};
+pub use schema::adjust::Clamped;
 pub use schema::mirror::Mirrored;
 pub use scope::Target;
 pub use scope::paths::absolute_path;
@@ -60,6 +63,11 @@ pub struct Findings {
     pub sql: Vec<callgate_sql::Analysis>,
     #[serde(skip_serializing_if = "DataFindings::is_empty")]
     pub data: DataFindings,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub clamped: Vec<Clamped>,
+    /// The user's values of the attribute that the tool is scoped by.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub bound: Vec<Value>,
     /// The arguments as they are judged and sent, where that differs from what the caller wrote.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "json::exact_option")]
     pub effective: Option<Value>,
@@ -82,11 +90,16 @@ impl Findings {
 /// The stateless part of a decision. It may be slow, so it runs outside the store's transaction.
 pub fn inspect(bundle: &Bundle, call: &Call, facts: &Facts) -> Findings {
     let Ok(grant) = scope::grant(bundle, call) else { return Findings::default() };
-    let arguments = grant.tool.restored(&call.arguments, facts);
-    if let Err(refusal) = schema::inspect(grant.tool, &arguments, facts) {
-        return Findings { schema: Some(refusal), ..Findings::default() };
+    let prepared = grant.tool.prepared(bundle, &call.arguments, facts);
+    let (arguments, clamped) =
+        match prepared.and_then(|ready| schema::inspect(grant.tool, &ready.0, facts).map(|()| ready)) {
+            Ok(ready) => ready,
+            Err(refusal) => return Findings { schema: Some(refusal), ..Findings::default() },
+        };
+    let mut findings = Findings { clamped, ..scope::inspect(bundle, &grant, &arguments, facts) };
+    if findings.scope.is_none() {
+        findings.scope = declared::rights::inspect(bundle, grant.tool, call, facts, &mut findings).err();
     }
-    let mut findings = scope::inspect(bundle, &grant, &arguments, facts);
     if let Cow::Owned(restored) = arguments {
         findings.effective.get_or_insert(restored);
     }

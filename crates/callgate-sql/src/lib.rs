@@ -8,12 +8,14 @@ mod judge;
 mod limits;
 mod portable;
 mod postgres;
+mod template;
 mod tree;
 
 use serde::{Deserialize, Serialize};
 
 pub use functions::never_allowed;
 pub use limits::{MAX_BYTES, MAX_DEPTH};
+pub use template::{Slot, Template};
 
 /// Analyses one statement.
 pub fn analyse(sql: &str, settings: &Settings) -> Result<Analysis, Unreadable> {

@@ -62,6 +62,9 @@ pub enum Command {
     },
     /// Make the bundle on disk the active one for every running process
     Reload,
+    /// Sync and inspect the local copies of sources
+    #[command(subcommand)]
+    Mirror(commands::mirror::Command),
     /// Sign in to a remote upstream with OAuth
     Login {
         /// The upstream, as the manifest names it

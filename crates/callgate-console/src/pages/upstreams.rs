@@ -66,6 +66,7 @@ pub fn show(context: &Context<'_>) -> Result<Page, Problem> {
         };
         let kind = match entry.address() {
             Some(url) => format!("HTTP, {}", url.host_str().unwrap_or_default()),
+            None if let Some(kind) = entry.source_kind() => format!("Source, {kind}"),
             None if entry.in_process => "In the caller's own process".to_owned(),
             None => "A child process".to_owned(),
         };

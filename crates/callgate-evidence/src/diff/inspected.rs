@@ -39,7 +39,7 @@ impl Inspected {
         self.findings.as_ref().unwrap_or(&payload.findings)
     }
 
-    fn guess(&mut self, tool: &Tool, recorded: &Bundle, Payload { call, facts, .. }: &Payload<'_>) {
+    fn guess(&mut self, tool: &Tool, recorded: &Bundle, Payload { call, facts, now, .. }: &Payload<'_>) {
         let Self { bundle, facts: guessed, gap, .. } = self;
         let mut change = |change: &dyn Fn(&mut Facts)| change(guessed.get_or_insert_with(|| facts.as_ref().clone()));
         // A definition is pinned anew from its server, so the server is taken to agree with it.
@@ -55,7 +55,20 @@ impl Inspected {
         if recorded.granted_tool(call).is_none() && !placeholders_in(&call.arguments).is_empty() {
             *gap = Some((NO_PLACEHOLDERS, Reason::DlpPlaceholder));
         }
-        for path in tool.local_paths(&tool.restored(&call.arguments, facts)) {
+        if tool.reads_clock() && facts.received_ms.is_none() {
+            change(&|facts| facts.received_ms = Some(now.unix_ms));
+        }
+        let prepared = tool.prepared(
+            bundle,
+            &call.arguments,
+            &Facts {
+                received_ms: Some(now.unix_ms),
+                placeholders: facts.placeholders.clone(),
+                delegated: facts.delegated,
+                ..Facts::default()
+            },
+        );
+        for path in prepared.iter().flat_map(|(arguments, _)| tool.local_paths(arguments)) {
             if !facts.paths.contains_key(&path) {
                 let by_text = absolute_path(&path, bundle.site()).map(|real| ResolvedPath::without_links(&real));
                 change(&|facts| drop(facts.paths.insert(path.clone(), by_text.clone())));

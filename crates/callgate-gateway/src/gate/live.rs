@@ -6,6 +6,7 @@ use std::sync::Arc;
 use callgate_ledger::Token;
 use callgate_mcp::{Endpoint, Hub, Upstream};
 use callgate_policy::Bundle;
+use callgate_sources::Source;
 use parking_lot::RwLock;
 
 use crate::Error;
@@ -16,6 +17,7 @@ pub(crate) struct Live {
     /// Whether any upstream may send a client more than replies and progress.
     pub talks_back: bool,
     upstreams: BTreeMap<String, Arc<Upstream>>,
+    sources: BTreeMap<String, Arc<Source>>,
     pub(super) tokens: RwLock<HashMap<Box<[u8]>, Arc<Token>>>,
 }
 
@@ -26,6 +28,7 @@ impl Live {
             bundle: bundle.into(),
             talks_back: false,
             upstreams: BTreeMap::new(),
+            sources: BTreeMap::new(),
             tokens: RwLock::default(),
         }
         .successor(hub)
@@ -48,11 +51,23 @@ impl Live {
         };
         let upstreams: BTreeMap<_, Arc<Upstream>> = bundle.upstreams().filter_map(connect).collect();
         let talks_back = upstreams.values().any(|upstream| upstream.endpoint().talks_back());
-        Ok(Self { epoch, bundle, talks_back, upstreams, tokens: RwLock::default() })
+        let open = |(name, entry): (&str, _)| {
+            Some((name.to_owned(), Source::of(name, entry, bundle.site(), self.source(name))?))
+        };
+        let sources = bundle.upstreams().filter_map(open).collect();
+        Ok(Self { epoch, bundle, talks_back, upstreams, sources, tokens: RwLock::default() })
     }
 
     pub fn upstream(&self, name: &str) -> Option<&Arc<Upstream>> {
         self.upstreams.get(name)
+    }
+
+    pub fn source(&self, name: &str) -> Option<&Arc<Source>> {
+        self.sources.get(name)
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.sources.values()
     }
 
     pub fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {

@@ -11,6 +11,7 @@ mod reload;
 mod reply;
 mod rounds;
 mod run;
+mod sources;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -34,6 +35,7 @@ pub use self::reply::{Judged, Ran};
 pub(crate) use self::rounds::InputRequired;
 pub(crate) use self::run::Admitted;
 use self::run::Route;
+pub use self::sources::vet_sources;
 use crate::mcp::OpenRounds;
 use crate::webhook::Outbox;
 use crate::{Error, resolve};
@@ -108,6 +110,7 @@ impl Gate {
             draining: watch::Sender::new(false),
         });
         tokio::spawn(Self::keep_house(Arc::downgrade(&gate)));
+        tokio::spawn(Self::keep_mirrors(Arc::downgrade(&gate)));
         Ok(gate)
     }
 
@@ -199,7 +202,11 @@ impl Gate {
                     Some((placeholder.to_owned(), self.hub.store.placeholder(&call.caller, placeholder).ok()??))
                 };
                 facts.placeholders = placeholders_in(&call.arguments).into_iter().map_while(kept).collect();
-                facts.paths = resolve::paths_of(bundle, tool, &tool.restored(&call.arguments, facts));
+                facts.received_ms = tool.reads_clock().then(|| jiff::Timestamp::now().as_millisecond());
+                facts.paths = match tool.prepared(bundle, &call.arguments, facts) {
+                    Ok((arguments, _)) => resolve::paths_of(bundle, tool, &arguments),
+                    Err(_) => Default::default(),
+                };
             }
             *findings = inspect(bundle, call, facts);
             !facts.crowded
@@ -212,7 +219,9 @@ impl Gate {
         let may_run = examine(submission, glance.as_ref()) && via.door != Door::Decisions;
         let upstream =
             if may_run && via.seat.is_some() { tool.and_then(|tool| self.upstream(live, tool, via)) } else { glance };
-        let Some((tool, upstream)) = tool.zip(upstream) else { return Route::Nowhere };
+        let Some((tool, upstream)) = tool.zip(upstream) else {
+            return tool.and_then(|tool| live.source(&tool.upstream)).cloned().map_or(Route::Nowhere, Route::Source);
+        };
         if may_run && !upstream.is_settled() {
             if !matches!(Box::pin(timeout(tool.timeout, upstream.settle())).await, Ok(Ok(()))) {
                 return Route::Down(tool.upstream.clone());
@@ -267,10 +276,13 @@ impl Gate {
         self.live().upstreams().for_each(|upstream| upstream.start());
     }
 
-    /// Each MCP upstream's name, and how this process's shared connection to it stands.
+    /// Each upstream's name, and how this process's shared connection to it stands.
     pub fn health(&self) -> Vec<(String, Health)> {
         let live = self.live();
-        live.upstreams().map(|upstream| (upstream.name().to_owned(), upstream.health(&live.bundle))).collect()
+        live.upstreams()
+            .map(|upstream| (upstream.name().to_owned(), upstream.health(&live.bundle)))
+            .chain(self.source_health())
+            .collect()
     }
 
     pub(crate) fn warm_for(&self, caller: &Caller, only: Option<&str>, via: Via<'_>) {

@@ -38,8 +38,13 @@ impl Plan {
         }
     }
 
-    pub async fn release(mut self, store: &Store, mut receipt: Receipt, reply: Reply, kind: Kind) -> Ran {
-        let status = if matches!(kind, Kind::Complete { failed: false, .. }) { Status::Ok } else { Status::Error };
+    pub async fn release(
+        mut self,
+        store: &Store,
+        mut receipt: Receipt,
+        (reply, kind): (Reply, Kind),
+        status: Status,
+    ) -> Ran {
         receipt.answered(status, reply.bytes());
         let Screened { changed, findings, issued } = match self.screen(store, &reply) {
             Ok(screened) => screened,

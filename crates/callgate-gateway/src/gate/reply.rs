@@ -37,11 +37,13 @@ pub struct Ran {
     pub(super) reason: Option<Reason>,
     /// The rows that are released, and the rows that there were.
     pub(super) cut: Option<(u64, u64)>,
+    /// How the arguments were cut to their limits.
+    pub(super) notes: Vec<String>,
 }
 
 impl Ran {
     pub(super) fn new(status: Status, reply: Result<(Reply, Kind), String>) -> Self {
-        Self { status, reply, reason: None, cut: None }
+        Self { status, reply, reason: None, cut: None, notes: Vec::new() }
     }
 
     pub(super) fn without_result(why: &str) -> Self {
@@ -62,7 +64,9 @@ impl Ran {
                 "callgate cut this result to its first {kept} of {total} rows. It is incomplete: narrow the query, or ask for a count."
             )
         };
-        self.reply.as_ref().err().map(Into::into).or_else(|| self.cut.map(|rows| cut(rows).into()))
+        let changed = (!self.notes.is_empty()).then(|| format!("callgate changed this call. {}", self.notes.join(" ")));
+        let notes = changed.into_iter().chain(self.cut.map(cut)).reduce(|first, second| format!("{first} {second}"));
+        self.reply.as_ref().err().map(Into::into).or(notes.map(Into::into))
     }
 }
 

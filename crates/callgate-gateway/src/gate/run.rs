@@ -8,6 +8,7 @@ use callgate_mcp::wire::{Kind, Reply};
 use callgate_mcp::{Event, Failure, Subscription, Upstream};
 use callgate_policy::Call;
 use callgate_policy::text::quoted;
+use callgate_sources::Answer;
 
 use super::crowd::Place;
 use super::release::Plan;
@@ -26,6 +27,7 @@ pub(crate) struct Admitted {
 
 pub(super) enum Route {
     To(Arc<Upstream>),
+    Source(Arc<callgate_sources::Source>),
     Down(String),
     /// The tool has no upstream that callgate can reach.
     Nowhere,
@@ -74,7 +76,20 @@ impl Admitted {
 
     pub async fn run(self, via: Via<'_>) -> Judged {
         let Some(permit) = self.permit else { return self.judged };
+        let clamped = &permit.submission().findings.clamped;
+        // A source's result has its notes inside.
+        let notes = if matches!(self.route, Route::To(_)) {
+            clamped.iter().map(|one| one.note.clone()).collect()
+        } else {
+            Vec::new()
+        };
         let ran = match &self.route {
+            Route::Source(source) => {
+                let plan = Plan::of(permit.submission());
+                let (Answer { status, result }, receipt) = Box::pin(source.dispatch(permit)).await;
+                let kind = Kind::Complete { failed: !matches!(status, Status::Ok | Status::Cut), labelled: false };
+                plan.release(&self.store, receipt, (Reply::Result(result.into()), kind), status).await
+            }
             Route::Nowhere => {
                 not_run(permit.spend().2, "in-process", "this tool runs in your own process. Ask /v1/decisions instead")
             }
@@ -92,13 +107,22 @@ impl Admitted {
                             "unknown-result",
                             "it is a task, or of another kind that cannot be inspected",
                         ),
-                        kind => plan.release(&self.store, receipt, reply, kind).await,
+                        kind => {
+                            let succeeded = matches!(kind, Kind::Complete { failed: false, .. });
+                            plan.release(
+                                &self.store,
+                                receipt,
+                                (reply, kind),
+                                if succeeded { Status::Ok } else { Status::Error },
+                            )
+                            .await
+                        }
                     },
                     (Err(failure), receipt) => failed(receipt, &failure, upstream),
                 }
             }
         };
-        Judged { ran: Some(ran), ..self.judged }
+        Judged { ran: Some(Ran { notes, ..ran }), ..self.judged }
     }
 }
 

@@ -28,7 +28,8 @@ impl Server {
             .strip_prefix("/mcp/")
             .map(|name| name.trim_end_matches('/'))
             .filter(|name| !name.is_empty());
-        if only.is_some_and(|name| self.gate.live().upstream(name).is_none()) {
+        if only.is_some_and(|name| self.gate.live().upstream(name).is_none() && self.gate.live().source(name).is_none())
+        {
             return Ok(failure(StatusCode::NOT_FOUND, "there is no such upstream"));
         }
         let id = head.headers.get(SESSION_HEADER).filter(|_| !headers::says_modern(&head.headers));

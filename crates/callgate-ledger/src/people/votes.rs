@@ -92,6 +92,9 @@ impl Approval {
                 "an approval may last {minutes} min at most (`longest` in [approvals])"
             )));
         }
+        if span.is_some() && bundle.tool(&self.tool).is_some_and(callgate_policy::Tool::asks_every_time) {
+            return Err(Error::Invalid("each call to a source for writes is approved by itself".to_owned()));
+        }
         self.check_approver(bundle, operator)?;
         let request = &mut self.request;
         request.votes.push(Vote { by: operator.person(), at_ms: now, for_ms: span.map(Span::millis) });

@@ -22,7 +22,17 @@ impl Binding {
         targets.sort();
         // To be allowed to update a table is not to be allowed to drop it.
         let statements: Vec<_> = findings.sql.iter().map(|sql| (&sql.statement, &sql.writes, sql.filtered)).collect();
-        let scope = json!([tool.id, tool.effect, tool.definition(&tool.own_name), place, targets, statements]);
+        let runs = tool.runs.as_ref().map(|runs| &runs.identity);
+        let scope = json!([
+            tool.id,
+            tool.effect,
+            tool.definition(&tool.own_name),
+            place,
+            runs,
+            findings.bound,
+            targets,
+            statements
+        ]);
         let arguments = json::sorted(findings.effective.as_ref().unwrap_or(&call.arguments));
         Self { scope: json::sorted(&scope), arguments: arguments + &json::sorted(&call.extras(facts).into()) }
     }

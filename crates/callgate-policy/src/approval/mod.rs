@@ -50,7 +50,7 @@ pub(crate) fn judge(
         request.session_ms == session_ms && request.answers(&decision.asks, bundle, &case.call.caller)
     };
     let request = case.recalled.request.as_deref();
-    let pass = case.recalled.passes.iter().find(|pass| pass.is_pass(now) && answered(pass));
+    let pass = case.recalled.passes.iter().find(|pass| pass.is_pass(now) && answered(pass) && !tool.asks_every_time());
     let is_named = |request: &Request| claims.approval.as_ref().or(case.facts.awaited.as_ref()) == Some(&request.id);
     let waits_on = |request: &Request| {
         request.session_ms == session_ms && now < request.expires_ms && asks_for(request, &decision.asks)

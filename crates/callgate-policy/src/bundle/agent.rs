@@ -120,6 +120,7 @@ impl Compiler<'_> {
                 .tools
                 .iter()
                 .filter(|tool| tool.method == Method::CallTool && matches_pieces(text.split('*'), &tool.id))
+                .filter(|tool| deny || within.is_some() || !tool.takes_free_sql() || text == &*tool.id)
                 .map(|tool| tool.index)
                 .collect();
             let whole_upstream =

@@ -40,17 +40,11 @@ impl ToolData {
     ) -> Result<Self, Problem> {
         let max_rows = entry.max_rows.or(upstream.max_rows).map_or(DEFAULT_MAX_ROWS, Into::into);
         let takes_sql = entry.targets.values().any(|kind| *kind == TargetKind::Sql);
-        if takes_sql && upstream.sql_dialect.is_none() {
+        if takes_sql && upstream.dialect().is_none() {
             let problem = file.problem(name.span(), "this tool takes SQL, and its upstream does not say which kind");
             return Err(problem.help("set `sql_dialect = \"postgres\"`, \"sqlite\" or \"mysql\" on the upstream"));
         }
-        let settings = |dialect| Settings {
-            dialect,
-            functions: upstream.sql_functions.iter().map(|function| function.get_ref().clone()).collect(),
-            sensitive_tables: upstream.sensitive_tables.clone(),
-            restricted_columns: upstream.restricted_columns.clone(),
-            max_rows,
-        };
+        let settings = |dialect| upstream.sql_settings(dialect, max_rows);
         let plain = |exceptions: &Exceptions| exceptions.iter().map(|exception| exception.get_ref().clone()).collect();
         let leaves =
             entry.effect == manifest::Effect::Send || (upstream.public && entry.effect != manifest::Effect::Read);
@@ -59,14 +53,26 @@ impl ToolData {
             accepts: plain(&entry.accepts),
             reveals: plain(&entry.reveals),
             is_outlet: leaves && entry.flow_approval != Some(false),
-            speaks_sql: upstream.sql_dialect.is_some(),
-            sql: upstream.sql_dialect.filter(|_| takes_sql).map(settings),
+            speaks_sql: upstream.sql_dialect.is_some() && upstream.source_kind().is_none(),
+            sql: upstream.dialect().filter(|_| takes_sql).map(settings),
             caps_rows: entry.max_rows.is_some(),
             caps_bytes: entry.max_bytes.is_some(),
             max_rows,
             max_bytes: entry.max_bytes.or(upstream.max_bytes).map_or(DEFAULT_MAX_BYTES, Into::into),
             budget: upstream.budget,
         })
+    }
+}
+
+impl manifest::Upstream {
+    pub(crate) fn sql_settings(&self, dialect: callgate_sql::Dialect, max_rows: u64) -> Settings {
+        Settings {
+            dialect,
+            functions: self.sql_functions.iter().map(|function| function.get_ref().clone()).collect(),
+            sensitive_tables: self.sensitive_tables.clone(),
+            restricted_columns: self.restricted_columns.clone(),
+            max_rows,
+        }
     }
 }
 
@@ -118,7 +124,7 @@ impl Manifest {
                 }
             }
             let never = |function: &&Spanned<String>| {
-                upstream.sql_dialect.is_some_and(|dialect| callgate_sql::never_allowed(dialect, function.get_ref()))
+                upstream.dialect().is_some_and(|dialect| callgate_sql::never_allowed(dialect, function.get_ref()))
             };
             if let Some(function) = upstream.sql_functions.iter().find(never) {
                 return Err(file.problem(
@@ -132,7 +138,9 @@ impl Manifest {
                 .flat_map(|tool| tool.targets.values())
                 .any(|kind| matches!(kind, TargetKind::Sql | TargetKind::Table));
             let guards_tables = !upstream.sensitive_tables.is_empty() || !upstream.restricted_columns.is_empty();
-            if guards_tables && !sees_tables {
+            crate::declared::check_mirror(file, upstream)?;
+            self.check_account(file, name, upstream)?;
+            if guards_tables && !sees_tables && upstream.tool.values().all(|tool| tool.statement.is_none()) {
                 let problem = file.problem(
                     name.span(),
                     "this upstream has sensitive tables or restricted columns, and no tool whose SQL is checked",

@@ -9,7 +9,7 @@ use crate::scope::lists::Scope;
 use crate::text::{quoted, words_of};
 
 pub(super) fn check(bundle: &Bundle, problems: &mut Problems) {
-    for tool in bundle.tools().iter().filter(|tool| tool.method == Method::CallTool) {
+    for tool in bundle.tools().iter().filter(|tool| tool.method == Method::CallTool && tool.runs.is_none()) {
         for (field, kind) in undeclared(tool) {
             let restricted = |scope: &Scope| scope.tools.contains(&tool.index) && list_for(scope, kind).is_some();
             let mut scopes = bundle

@@ -109,6 +109,7 @@ impl Bundle {
         forgotten::check(self, &mut problems);
         let mut warnings = self.rules.validate(self, &mut problems);
         warnings.extend(groups::check(self, &mut problems));
+        warnings.extend(crate::declared::rights::check_attributes(self, &mut problems));
         warnings.extend(warnings::find(self));
         problems.or(warnings)
     }
@@ -210,6 +211,10 @@ impl Bundle {
             ToolRef::Id(id) | ToolRef::Relay(id) => self.tool(id),
             ToolRef::Name(name) => self.tools_named(name).next(),
         })
+    }
+
+    pub fn zone(&self) -> &TimeZone {
+        &self.zone
     }
 
     pub fn moment(&self, time: Timestamp) -> Moment {

@@ -13,6 +13,7 @@ use super::data::ToolData;
 use super::{Method, forgotten};
 use crate::manifest::{self, Effect, Manifest, Quorum, TargetKind};
 use crate::schema::Schema;
+use crate::schema::adjust::Adjustment;
 use crate::schema::field::{Field, Step};
 use crate::schema::mirror::{Mirrored, mirrored};
 use crate::schema::shape::Shape;
@@ -20,9 +21,10 @@ use crate::scope::MAX_TARGETS;
 use crate::scope::relayed::file_path;
 use crate::source::File;
 use crate::text::{quoted, suggestion};
-use crate::{Lock, Problem, Problems};
+use crate::{Declared, Lock, Problem, Problems};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+const SOURCE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub struct Tool {
@@ -39,7 +41,11 @@ pub struct Tool {
     /// Who must agree to every call.
     pub approval: Option<Quorum>,
     pub in_process: bool,
+    /// What callgate itself runs, for a source's tool.
+    pub runs: Option<Declared>,
     pub timeout: Duration,
+    pub(crate) adjustments: Vec<Adjustment>,
+    pub(crate) range: Option<manifest::Range>,
     pub(crate) index: usize,
     pub(crate) span: Range<usize>,
     pub(crate) schema: Schema,
@@ -95,11 +101,14 @@ impl Tool {
         index: usize,
     ) -> Result<Self, Problem> {
         let id = format!("{upstream_name}.{name}", name = name.get_ref());
+        let runs = Declared::compile(file, upstream, name, entry)?;
+        let is_own = upstream.in_process || runs.is_some();
         let mut definition = match lock.definition(upstream_name, name.get_ref()).filter(|pinned| pinned.is_object()) {
             Some(_) if method != Method::CallTool => {
                 return Err(file.problem(name.span(), format!("{} is both a tool and a relayed read", quoted(&id))));
             }
             None if method != Method::CallTool => json!({ "inputSchema": method.schema() }),
+            _ if let Some(runs) = &runs => runs.definition(entry),
             _ if upstream.in_process => json!({ "inputSchema": { "type": "object", "properties": {} } }),
             Some(pinned) => pinned.clone(),
             None => {
@@ -115,11 +124,25 @@ impl Tool {
         let mut schema = Schema::new(pinned.unwrap_or_else(|| json!({ "type": "object" })));
         let locate = |schema: &Schema, text: &Spanned<String>| locate(file, schema.shape(), text);
         let param = |text: &Spanned<String>| {
-            if upstream.in_process { Ok(Field::parse(text.get_ref())) } else { locate(&schema, text) }
+            if is_own { Ok(Field::parse(text.get_ref())) } else { locate(&schema, text) }
         };
         let params = entry.params.keys().map(param).collect::<Result<Vec<_>, _>>()?;
+        let mut adjustments = Vec::new();
         for (field, (text, param)) in params.iter().zip(&entry.params) {
-            schema.tighten(field, param).map_err(|fault| file.problem(text.span(), fault))?;
+            let is_time =
+                entry.range.iter().any(|range| [&range.get_ref().from, &range.get_ref().to].contains(&text.get_ref()));
+            let adjustment =
+                schema.tighten(field, param, runs.is_some() && !is_time).and_then(|()| Adjustment::of(field, param));
+            adjustments.extend(adjustment.map_err(|fault| file.problem(text.span(), fault))?);
+        }
+        for (range, name) in
+            entry.range.iter().flat_map(|range| [(range, &range.get_ref().from), (range, &range.get_ref().to)])
+        {
+            if schema.shape().member(name).is_none_or(|member| !member.shape.text) {
+                let problem =
+                    file.problem(range.span(), format!("this tool has no argument {} that takes text", quoted(name)));
+                return Err(problem.help(suggestion(name, schema.shape().names())));
+            }
         }
         let fields =
             |list: &manifest::List| list.iter().map(|text| locate(&schema, text)).collect::<Result<Vec<_>, _>>();
@@ -135,15 +158,21 @@ impl Tool {
             category: entry.category.clone(),
             approval: match &entry.approval {
                 Some(consent) => consent.0.clone(),
-                None => entry.effect.is_high_impact().then(Quorum::default),
+                None => (entry.effect.is_high_impact() || upstream.writes).then(Quorum::default),
             },
             in_process: upstream.in_process,
-            timeout: entry.timeout.or(upstream.timeout).map_or(DEFAULT_TIMEOUT, |span| span.0),
+            timeout: entry
+                .timeout
+                .or(upstream.timeout)
+                .map_or(if runs.is_some() { SOURCE_TIMEOUT } else { DEFAULT_TIMEOUT }, |span| span.0),
+            runs,
+            adjustments,
+            range: entry.range.as_ref().map(|range| range.get_ref().clone()),
             index,
             span: name.span(),
             data: ToolData::compile(file, upstream, name, entry)?,
             output: OnceLock::new(),
-            remote_paths: upstream.paths_are_remote(),
+            remote_paths: upstream.paths_are_remote() || upstream.source_kind().is_some(),
             declared: entry.targets.iter().map(target).collect::<Result<_, Problem>>()?,
             plain: fields(&entry.plain)?,
             works_in: fields(&entry.works_in)?,

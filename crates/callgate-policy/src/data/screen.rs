@@ -80,7 +80,9 @@ pub fn screen(bundle: &Bundle, how: &Screening<'_>, result: &str) -> Result<Scre
     let mut screened = Screened::default();
     screened.findings.sensitive = how.sensitive;
     let mut text = Cow::Borrowed(result);
-    if let Some(tool) = how.tool.filter(|tool| how.sensitive || tool.data.caps_rows || tool.data.caps_bytes) {
+    if how.tool.is_some_and(|tool| tool.runs.is_some()) {
+        how.sensitive.then(|| count_own(result, &mut screened.findings)).transpose()?;
+    } else if let Some(tool) = how.tool.filter(|tool| how.sensitive || tool.data.caps_rows || tool.data.caps_bytes) {
         text = cap(tool, result, &mut screened.findings)?;
     }
     let mut masker = Masker::new(bundle, how, screened);
@@ -106,6 +108,22 @@ pub fn screen(bundle: &Bundle, how: &Screening<'_>, result: &str) -> Result<Scre
 
 pub fn unreadable(fault: impl std::fmt::Display) -> Refusal {
     Refusal::new(Reason::DlpUnreadable, format!("it cannot be inspected: {fault}"))
+}
+
+/// A source's result was capped as it was fetched, and says how many rows it has.
+fn count_own(result: &str, findings: &mut ResultFindings) -> Result<(), Refusal> {
+    #[derive(Deserialize)]
+    struct Own {
+        #[serde(rename = "structuredContent")]
+        content: Counted,
+    }
+    #[derive(Deserialize)]
+    struct Counted {
+        row_count: Option<u64>,
+    }
+    let rows = serde_json::from_str::<Own>(result).map_err(unreadable)?.content.row_count;
+    (findings.rows, findings.bytes) = rows.map_or((0, 0), |rows| (rows, result.len() as u64));
+    Ok(())
 }
 
 /// Fewer rows are kept where the allowed number is too many bytes.

@@ -1,7 +1,9 @@
 //! `callgate.toml` as it is written. Every table refuses keys that it does not know.
 
 mod data;
+mod http;
 mod people;
+mod source;
 mod upstream;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,7 +14,9 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 pub use self::data::{Budget, Detect, Exception, Exceptions, Label};
+pub use self::http::Request;
 pub use self::people::{Approvals, Axis, Bounded, Consent, Quorum, Risk, Webhook};
+pub use self::source::{Attribute, Mirror, MirroredTable, Range, RowScope, SourceKind, TimeFormat};
 pub use self::upstream::{OAuth, Relay, Setting, Upstream, is_loopback};
 use crate::source::File;
 use crate::text::{closest, quoted, suggestion};
@@ -64,9 +68,17 @@ pub struct Tool {
     pub flow_approval: Option<bool>,
     pub max_rows: Option<NonZeroU64>,
     pub max_bytes: Option<NonZeroU64>,
+    pub range: Option<Spanned<Range>>,
+    /// These five are for a source's tools.
+    pub statement: Option<Spanned<String>>,
+    pub request: Option<Spanned<Request>>,
+    #[serde(default)]
+    pub free_sql: bool,
+    pub scope: Option<RowScope>,
+    pub max_age: Option<Span>,
 }
 
-/// JSON Schema keywords that narrow one argument.
+/// JSON Schema keywords that narrow one argument, and how a value is brought within them.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Param {
@@ -83,8 +95,14 @@ pub struct Param {
     pub pattern: Option<String>,
     pub min_items: Option<u64>,
     pub max_items: Option<u64>,
+    pub items: Option<Box<Param>>,
+    pub default: Option<toml::Value>,
     #[serde(skip_serializing)]
-    pub required: bool,
+    pub required: Option<bool>,
+    #[serde(skip_serializing)]
+    pub clamp: bool,
+    #[serde(skip_serializing)]
+    pub coerce: bool,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -125,9 +143,12 @@ pub struct Task {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct User {
     pub groups: Vec<String>,
+    /// Any other key. One that no tool is scoped by is reported at load.
+    #[serde(flatten)]
+    pub attributes: BTreeMap<String, Attribute>,
 }
 
 words! {
@@ -226,6 +247,12 @@ impl Tool {
             flow_approval: None,
             max_rows: None,
             max_bytes: None,
+            range: None,
+            statement: None,
+            request: None,
+            free_sql: false,
+            scope: None,
+            max_age: None,
         }
     }
 }
@@ -233,7 +260,12 @@ impl Tool {
 impl Manifest {
     pub fn parse(name: &str, text: &str) -> Result<Self, Problems> {
         let file = File { name, text };
-        let manifest: Self = toml::from_str(text).map_err(|error| explain(file, &error))?;
+        let mut manifest: Self = toml::from_str(text).map_err(|error| explain(file, &error))?;
+        for (name, tool) in
+            manifest.upstream.values_mut().flat_map(|upstream| &mut upstream.tool).filter(|(_, tool)| tool.free_sql)
+        {
+            tool.targets.insert(Spanned::new(name.span(), crate::SQL_ARGUMENT.to_owned()), TargetKind::Sql);
+        }
         let mut problems = Problems::default();
         for (name, upstream) in &manifest.upstream {
             if let Err(problem) = upstream.check(file, name) {
@@ -252,10 +284,17 @@ impl Manifest {
         members.map(|(name, _)| name.get_ref().as_str())
     }
 
-    /// The files that hold credentials, as written.
+    /// The files that hold credentials or a source's data, as written.
     pub(crate) fn secret_files(&self) -> impl Iterator<Item = &str> {
         let settings = self.upstream.values().flat_map(Upstream::settings).chain(self.approvals.settings());
-        settings.filter_map(|setting| if let Setting::File { path, .. } = setting { Some(path.as_str()) } else { None })
+        let files =
+            settings.filter_map(|setting| if let Setting::File { path, .. } = setting { Some(path) } else { None });
+        // A tool that could open a source's file would get around its scope.
+        let data = self
+            .upstream
+            .values()
+            .flat_map(|entry| entry.sqlite.iter().chain(entry.mirror.iter().flat_map(|mirror| &mirror.file)));
+        files.chain(data).map(String::as_str)
     }
 }
 

@@ -20,6 +20,15 @@ pub struct Upstream {
     pub url: Option<Spanned<String>>,
     /// The tools run in the caller's own process, which asks `/v1/decisions` first.
     pub in_process: bool,
+    /// Each of these four makes it a source, whose tools are declared whole.
+    pub sqlite: Option<String>,
+    pub postgres: Option<Setting>,
+    pub mysql: Option<Setting>,
+    pub http: Option<Spanned<String>>,
+    /// The source for changes, every call to which needs approval.
+    pub writes: bool,
+    pub connections: Option<std::num::NonZeroUsize>,
+    pub mirror: Option<super::Mirror>,
     /// Put before each tool's and prompt's name for MCP clients.
     pub prefix: String,
     pub remote_paths: Option<bool>,
@@ -108,13 +117,22 @@ impl Upstream {
         self.remote_paths.unwrap_or_else(remote)
     }
 
+    fn written_address(&self) -> Option<&Spanned<String>> {
+        self.url.as_ref().or(self.http.as_ref())
+    }
+
     pub fn address(&self) -> Option<Url> {
-        Url::parse(self.url.as_ref()?.get_ref()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+        Url::parse(self.written_address()?.get_ref()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
     }
 
     pub(super) fn settings(&self) -> impl Iterator<Item = &Setting> {
         let oauth = self.oauth.iter().filter_map(|oauth| oauth.client_secret.as_ref());
-        self.env.values().chain(self.headers.values()).chain(oauth).chain(self.command.iter().flatten())
+        self.env
+            .values()
+            .chain(self.headers.values())
+            .chain(oauth)
+            .chain(self.command.iter().flatten())
+            .chain(self.connection())
     }
 
     pub(super) fn check(&self, file: File<'_>, name: &Spanned<String>) -> Result<(), Problem> {
@@ -126,16 +144,24 @@ impl Upstream {
         if !self.prefix.is_ascii() || !legal(&self.prefix) {
             return Err(problem("has a prefix that clients would refuse").help("use A-Z, a-z, 0-9, `_` and `-`"));
         }
-        if usize::from(self.command.is_some()) + usize::from(self.url.is_some()) + usize::from(self.in_process) != 1 {
+        if usize::from(self.command.is_some())
+            + usize::from(self.url.is_some())
+            + usize::from(self.in_process)
+            + self.source_kinds().count()
+            != 1
+        {
             return Err(problem("must say where its tools are, in exactly one way")
-                .help("set `command = [\"program\", \"argument\"]`, `url = \"https://…\"` or `in_process = true`"));
+                .help("set `command = [\"program\", \"argument\"]`, `url = \"https://…\"`, `in_process = true`, or for a source `sqlite`, `postgres`, `mysql` or `http`"));
         }
         if self.command.as_ref().is_some_and(|command| {
             command.first().is_none_or(|program| !matches!(program, Setting::Text(text) if !text.is_empty()))
         }) {
             return Err(problem("has an empty command").help("write `command = [\"program\", \"argument\"]`"));
         }
-        if self.url.is_none() && (!self.headers.is_empty() || self.ca.is_some() || self.oauth.is_some()) {
+        let is_web = self.url.is_some() || self.http.is_some();
+        if !is_web
+            && (!self.headers.is_empty() || (self.ca.is_some() && self.connection().is_none()) || self.oauth.is_some())
+        {
             return Err(problem("has `headers`, `ca` or `oauth`, which need a `url`").help("a command takes `env`"));
         }
         if (self.command.is_none() && !self.env.is_empty()) || (self.in_process && !self.relay.is_empty()) {
@@ -143,9 +169,10 @@ impl Upstream {
                 problem("has a setting that it cannot use").help("`env` needs a `command`, and `relay` an MCP server")
             );
         }
-        if let Some(url) = self.url.as_ref().filter(|_| self.address().is_none()) {
+        if let Some(url) = self.written_address().filter(|_| self.address().is_none()) {
             return Err(file.problem(url.span(), "this is not an http or https URL"));
         }
+        self.check_source(file, name)?;
         self.check_credentials(file, name)
     }
 
@@ -157,7 +184,7 @@ impl Upstream {
                 "name it instead, in `command`, `env` or `headers`: { env = \"VARIABLE\" } or { file = \"path\" }",
             ))
         };
-        if let Some(url) = self.url.as_ref().filter(|_| self.address().as_ref().is_some_and(holds_credential)) {
+        if let Some(url) = self.written_address().filter(|_| self.address().as_ref().is_some_and(holds_credential)) {
             return held(url.span(), "this URL");
         }
         let words = self

@@ -1,8 +1,10 @@
 //! The schema gate: a call's arguments must fit the pinned JSON Schema and the manifest's limits.
 
+pub(crate) mod adjust;
 mod explain;
 pub(crate) mod field;
 pub(crate) mod mirror;
+mod range;
 pub(crate) mod shape;
 mod tighten;
 mod unique;

@@ -11,8 +11,8 @@ use crate::manifest::Param;
 type Keywords = Map<String, Value>;
 
 impl Schema {
-    /// Narrows one field. An error says why `param` would loosen the schema or cannot be used.
-    pub fn tighten(&mut self, field: &Field, param: &Param) -> Result<(), String> {
+    /// Narrows one field, which is `required` unless `param` says otherwise or has a default. An error says why `param` would loosen the schema or cannot be used.
+    pub fn tighten(&mut self, field: &Field, param: &Param, required: bool) -> Result<(), String> {
         let unknown = Shape::default();
         let shape = self.shape().at(field).unwrap_or(&unknown);
         let keywords = keywords(param, shape)?;
@@ -21,7 +21,11 @@ impl Schema {
             compile(&keywords.clone().into()).map(|limits| default.is_null() || limits.is_valid(default))
         };
         let default_fits = shape.default.as_ref().map_or(Ok(true), fits)?;
-        let required = param.required || !default_fits;
+        let required =
+            param.required.unwrap_or(required && param.default.is_none()) || (!default_fits && param.default.is_none());
+        if param.default.as_ref().is_some_and(|default| fits(&json!(default)) != Ok(true)) {
+            return Err("the `default` does not fit these limits".to_owned());
+        }
         let mut enforced = keywords.clone();
         if shape.null && !required {
             enforced = Keywords::from_iter([
@@ -47,6 +51,11 @@ fn keywords(param: &Param, shape: &Shape) -> Result<Keywords, String> {
         return Err("these limits have no JSON form".to_owned());
     };
     keywords.retain(|_, value| !value.is_null());
+    keywords
+        .get_mut("items")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .for_each(|items| items.retain(|_, value| !value.is_null()));
     if keywords.contains_key("pattern") {
         compile(&keywords.clone().into())
             .map_err(|_| "`pattern` is a regular expression, such as \"\\\\.md$\", and this is none")?;
@@ -125,6 +134,9 @@ fn merge(node: &mut Keywords, keywords: Keywords) -> Result<(), String> {
                 if let Some(all) = node.entry("allOf").or_insert_with(|| json!([])).as_array_mut() {
                     all.push(json!({ "pattern": new }));
                 }
+            }
+            Some(_) if keyword == "items" => {
+                return Err("this list has `items` of its own; limit them as `\"name[]\"`".into());
             }
             Some(old) if !narrows(&keyword, old, &new) => {
                 return Err(format!("`{keyword} = {new}` would loosen the tool's own `{keyword}`, which is {old}"));

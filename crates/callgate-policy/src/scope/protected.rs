@@ -32,8 +32,9 @@ impl Protected {
             let joins_bundle =
                 || below(&name, &self.dir).is_some_and(|rest| !rest.contains('/') && rest.ends_with(RULE_EXTENSION));
             let holds = |inner: &String| below(inner, &name).is_some();
-            let fault = if self.secrets.iter().any(|secret| below(&name, secret).is_some()) {
-                "is among callgate's keys, log and credentials, which no tool may touch"
+            let fault = if self.secrets.iter().any(|secret| below(&name, secret).is_some() || is_beside(&name, secret))
+            {
+                "is among callgate's keys, log, credentials and sources, which no tool may touch"
             } else if effect != Effect::Read && (self.files.contains(&name) || joins_bundle()) {
                 "is part of callgate's policy, which no tool may change"
             } else if displaces && self.secrets.iter().chain(&self.files).any(holds) {
@@ -45,4 +46,10 @@ impl Protected {
         }
         Ok(())
     }
+}
+
+/// A database keeps its newest rows in a file beside it.
+fn is_beside(name: &str, database: &str) -> bool {
+    name.strip_prefix(database)
+        .is_some_and(|rest| matches!(rest, "-wal" | "-shm" | "-journal" | ".new" | ".last" | ".lock"))
 }

@@ -8,6 +8,7 @@ pub mod diff;
 pub mod lines;
 pub mod log;
 pub mod login;
+pub mod mirror;
 pub mod operator;
 pub mod pin;
 pub mod replay;

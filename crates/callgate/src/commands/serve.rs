@@ -4,7 +4,7 @@ use std::net::ToSocketAddrs;
 use std::sync::Arc;
 
 use callgate_gateway::files::Location;
-use callgate_gateway::{Gate, Identity, activate, http, stdio};
+use callgate_gateway::{Gate, Identity, activate, http, stdio, vet_sources};
 use callgate_ledger::Store;
 use callgate_policy::Bundle;
 use callgate_policy::text::{quoted, suggestion};
@@ -22,6 +22,7 @@ pub fn stdio(cli: &Cli, who: &Who, only: Option<&str>) -> Result<Found, Failure>
     let caller = who.caller(&bundle)?;
     process::run(1, async {
         let stop = process::stop_signal()?;
+        vet_sources(&bundle).await?;
         let gate = open(location, bundle, only)?;
         stdio::serve(Arc::clone(&gate), Identity::fixed(caller), only.map(str::to_owned), stop).await;
         gate.close().await;
@@ -40,6 +41,7 @@ pub fn http(cli: &Cli, flags: &Serve) -> Result<Found, Failure> {
         // Before the bundle becomes active, so that a start which fails changes nothing for other processes.
         let listener = listen(flags)?;
         let console = super::console::listen_beside(flags).await?;
+        vet_sources(&bundle).await?;
         let gate = open(location, bundle, None)?;
         let _console = console.map(|listener| super::console::start_beside(&gate, listener, flags)).transpose()?;
         tracing::info!("listening on http://{}", listener.local_addr()?);

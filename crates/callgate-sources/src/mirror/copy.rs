@@ -1,0 +1,101 @@
+//! Writes one table of a new copy as its rows arrive.
+
+use std::ops::ControlFlow;
+
+use callgate_policy::manifest::MirroredTable;
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+
+use super::layout::{identifier, scope_key, stored};
+use crate::{Cell, Fault, Sink};
+
+pub(super) struct Copier {
+    pub db: Connection,
+    table: String,
+    columns: Vec<String>,
+    insert: String,
+    pub rows: i64,
+    incomplete: bool,
+}
+
+impl Copier {
+    pub fn new(db: Connection, table: &str) -> Self {
+        Self { db, table: table.to_owned(), columns: Vec::new(), insert: String::new(), rows: 0, incomplete: false }
+    }
+
+    /// Indexes are built after the rows are in, which is faster.
+    pub fn finish(&self, settings: &MirroredTable, copied_ms: i64) -> Result<(), Fault> {
+        if self.incomplete {
+            return Err(Fault::failed("the copy would be incomplete", "the source has more pages than are allowed"));
+        }
+        let scope = settings.scope.as_ref().and_then(|scope| scope.column.as_ref());
+        let is_missing = |name: &&String| !self.columns.iter().any(|column| column.eq_ignore_ascii_case(name));
+        if let Some(name) = scope.into_iter().chain(&settings.index).find(is_missing) {
+            return Err(Fault::failed("its rows lack a column that is needed", format!("`{name}`")));
+        }
+        let keys = scope
+            .map(|column| scope_key(column))
+            .into_iter()
+            .chain(settings.index.iter().map(|column| identifier(column)));
+        for (number, key) in keys.enumerate() {
+            let index = identifier(&format!("index:{}:{number}", self.table));
+            self.db
+                .execute(&format!("CREATE INDEX {index} ON {} ({key})", stored(&self.table)), [])
+                .map_err(unwritable)?;
+        }
+        let about = rusqlite::params![self.table, self.rows, copied_ms];
+        self.db.execute("INSERT INTO \"about:\" VALUES (?, ?, ?)", about).map(drop).map_err(unwritable)
+    }
+}
+
+impl Sink for Copier {
+    fn columns(&mut self, names: Vec<String>) -> Result<(), Fault> {
+        // With no declared type, SQLite converts nothing.
+        let columns: Vec<_> = names.iter().map(|name| identifier(name)).collect();
+        self.db
+            .execute(&format!("CREATE TABLE {} ({})", stored(&self.table), columns.join(", ")), [])
+            .map_err(unwritable)?;
+        self.insert = format!("INSERT INTO {} VALUES ({})", stored(&self.table), vec!["?"; names.len()].join(","));
+        self.columns = names;
+        Ok(())
+    }
+
+    fn row(&mut self, cells: &[Cell<'_>]) -> Result<ControlFlow<()>, Fault> {
+        let mut insert = self.db.prepare_cached(&self.insert).map_err(unwritable)?;
+        insert.execute(rusqlite::params_from_iter(cells.iter().map(stored_form))).map_err(unwritable)?;
+        self.rows += 1;
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn incomplete(&mut self) {
+        self.incomplete = true;
+    }
+}
+
+/// A decimal becomes a number only if that keeps its value, since text would sort and compare wrongly.
+fn stored_form<'a>(cell: &'a Cell<'_>) -> ValueRef<'a> {
+    match cell {
+        Cell::Null => ValueRef::Null,
+        Cell::Bool(flag) => ValueRef::Integer((*flag).into()),
+        Cell::Int(number) => ValueRef::Integer(*number),
+        Cell::Float(number) if number.is_nan() => ValueRef::Text(b"NaN"),
+        Cell::Float(number) => ValueRef::Real(*number),
+        Cell::Decimal(digits) => match (digits.parse(), digits.parse::<f64>()) {
+            (Ok(whole), _) => ValueRef::Integer(whole),
+            (_, Ok(number)) if number.is_finite() && significant(digits) <= f64::DIGITS as usize => {
+                ValueRef::Real(number)
+            }
+            _ => ValueRef::Text(digits.as_bytes()),
+        },
+        Cell::Text(text) | Cell::Json(text) => ValueRef::Text(text.as_bytes()),
+        Cell::Bytes(bytes) => ValueRef::Blob(bytes),
+    }
+}
+
+fn significant(digits: &str) -> usize {
+    digits.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count()
+}
+
+pub(super) fn unwritable(error: impl ToString) -> Fault {
+    Fault::failed("the copy cannot be written", error)
+}
