@@ -21,6 +21,8 @@ pub struct Report {
     /// Decisions of another evaluator that this one would make differently.
     pub drifted: u64,
     pub without_payload: u64,
+    /// Decisions whose payloads were erased, on record. They are no finding.
+    pub erased: u64,
     pub unreadable_lines: u64,
     /// Whether a checkpoint ended the log, as one ends every export.
     #[serde(skip)]
@@ -38,6 +40,7 @@ pub struct Difference {
 enum Finding {
     Matched,
     WithoutPayload,
+    Erased,
     Differs(Difference),
 }
 
@@ -89,6 +92,7 @@ impl Report {
         match finding {
             Finding::Matched => self.matched += 1,
             Finding::WithoutPayload => self.without_payload += 1,
+            Finding::Erased => self.erased += 1,
             Finding::Differs(difference) => {
                 *if difference.drift { &mut self.drifted } else { &mut self.mismatched } += 1;
                 self.note(difference);
@@ -107,7 +111,9 @@ fn replay(entry: &Entry, record: &Record<'_, &RawValue>, bundle: Option<&Result<
     let differs = |drift, message: &str| {
         Finding::Differs(Difference { record: record.id.to_string(), drift, message: message.to_owned() })
     };
-    let Some(payload) = &entry.payload else { return Finding::WithoutPayload };
+    let Some(payload) = &entry.payload else {
+        return entry.erased.map_or(Finding::WithoutPayload, |_| Finding::Erased);
+    };
     if !entry.payload_fits(record) {
         return differs(false, "its payload was edited");
     }

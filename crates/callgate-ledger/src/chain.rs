@@ -1,5 +1,6 @@
 //! Appends records to the chain, inside a transaction that no other process can enter.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -7,15 +8,18 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
 use crate::database::Anchor;
-use crate::keys::{Keys, Purpose};
+use crate::keys::Keys;
 use crate::payload::{Salt, Sealer};
 use crate::record::{Body, FORMAT, Links, NO_HASH, Record, RecordId, time_text};
+use crate::signing::{self, Purpose, Signer};
 use crate::{Error, sha256};
 
 pub(crate) struct Chain {
     db: Connection,
+    dir: PathBuf,
     anchor: Anchor,
     keys: Arc<Keys>,
+    signer: Signer,
     node: Arc<str>,
     sealer: Sealer,
     /// The end of the chain as this process last saw it committed.
@@ -44,11 +48,19 @@ pub(crate) struct Extras {
     /// Covered by the signature of a later record in the same transaction.
     pub unsigned: bool,
     payload: Option<String>,
+    /// The decision with whose payload this record's is erased.
+    follows: Option<i64>,
 }
 
 impl Chain {
-    pub fn new(db: Connection, anchor: Anchor, keys: Arc<Keys>, node: Arc<str>) -> Result<Self, Error> {
-        Ok(Self { db, anchor, sealer: Sealer::new(&keys.sealing)?, keys, node, head: None, buffer: Vec::new() })
+    pub fn new(db: Connection, dir: &Path, keys: Arc<Keys>, signer: Signer, node: Arc<str>) -> Result<Self, Error> {
+        let (anchor, sealer) = (Anchor::new(dir)?, Sealer::new(&keys.sealing)?);
+        Ok(Self { db, dir: dir.to_owned(), anchor, keys, signer, node, sealer, head: None, buffer: Vec::new() })
+    }
+
+    #[cfg(test)]
+    pub fn connection(&mut self) -> &mut Connection {
+        &mut self.db
     }
 
     /// Returns only once everything that `work` appended is on disk.
@@ -74,6 +86,10 @@ impl Chain {
             self.db.prepare_cached("SELECT max(seq) FROM records")?.query_row([], |row| row.get(0))?;
         let known = self.head.take().filter(|head| Some(head.seq) == last);
         let mut head = known.map_or_else(|| Head::read(&self.db), Ok)?;
+        // A hand-over appends records, so the key cannot have changed while the head has not.
+        if known.is_none() && signing::current_id(&self.db)? != self.signer.public.id() {
+            self.signer = Signer::current(&self.dir, &self.db)?;
+        }
         head.time = Timestamp::now();
         let mut transaction = Transaction { time: time_text(head.time), chain: self, head, resumed: known.is_some() };
         let value = work(&mut transaction)?;
@@ -108,6 +124,17 @@ impl Transaction<'_> {
 
     pub fn keys(&self) -> &Keys {
         &self.chain.keys
+    }
+
+    pub fn signer(&self) -> &Signer {
+        &self.chain.signer
+    }
+
+    /// Signs the records that follow with this key, here and in every other process.
+    pub fn sign_with(&mut self, signer: Signer) -> Result<(), Error> {
+        self.db().execute("UPDATE node SET key = ?", [signer.public.id()])?;
+        self.chain.signer = signer;
+        Ok(())
     }
 
     pub fn now(&self) -> Timestamp {
@@ -158,19 +185,28 @@ impl Transaction<'_> {
         serde_json::to_writer(&mut *buffer, payload)?;
         let digest = const_hex::encode(sha256(buffer));
         sealer.seal(buffer)?;
-        db.prepare_cached("INSERT INTO payloads VALUES (?, ?)")?
-            .execute(params![self.head.seq + 1, buffer.as_slice()])?;
+        db.prepare_cached("INSERT INTO payloads VALUES (?, ?, ?)")?.execute(params![
+            self.head.seq + 1,
+            extras.follows,
+            buffer.as_slice()
+        ])?;
         self.append(body, Extras { payload: Some(digest), ..extras })
     }
 
+    /// Appends a record that outlives pruning: one of a key, or with its `digest`, one of a bundle.
+    pub fn append_landmark<B: Body>(&mut self, body: &B, digest: Option<&str>) -> Result<(), Error> {
+        let id = self.append(body, Extras::default())?;
+        Ok(self.db().execute("INSERT INTO landmarks VALUES (?, ?)", params![id.seq, digest]).map(drop)?)
+    }
+
     pub fn append<B: Body>(&mut self, body: &B, extras: Extras) -> Result<RecordId, Error> {
-        let Chain { db, keys, node, buffer, .. } = &mut *self.chain;
+        let Chain { db, signer, node, buffer, .. } = &mut *self.chain;
         let id = RecordId { node: Arc::clone(node), seq: self.head.seq + 1 };
         let mut prev = const_hex::Buffer::<32, false>::new();
         let record = Record {
             body,
             id: id.to_string().into(),
-            key: keys.public.id().into(),
+            key: signer.public.id().into(),
             kind: B::KIND.into(),
             links: extras.links,
             node: (&**node).into(),
@@ -184,7 +220,7 @@ impl Transaction<'_> {
         buffer.clear();
         serde_json::to_writer(&mut *buffer, &record)?;
         let hash = sha256(buffer);
-        let signature = record.signed.then(|| keys.sign(Purpose::Record, &hash)).transpose()?;
+        let signature = record.signed.then(|| signer.sign(Purpose::Record, &hash)).transpose()?;
         let text = str::from_utf8(buffer).map_err(|error| Error::Damaged(error.to_string()))?;
         db.prepare_cached("INSERT INTO records VALUES (?, ?, ?)")?.execute(params![
             id.seq,
@@ -198,7 +234,7 @@ impl Transaction<'_> {
 
 impl Extras {
     pub fn linked(links: Links) -> Self {
-        Self { links, ..Self::default() }
+        Self { follows: links.decision_seq(), links, ..Self::default() }
     }
 
     pub fn linked_to(decision: &RecordId, unsigned: bool) -> Self {

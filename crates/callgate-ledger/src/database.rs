@@ -52,9 +52,15 @@ pub(crate) fn connect(dir: &Path) -> Result<Connection, Error> {
     }
     let mut connection = Connection::open(&path)?;
     connection.busy_handler(Some(wait))?;
-    // `fullfsync` matters on macOS, where a plain flush stops at the drive's cache.
+    // Occasional statements must not push out those of a decision.
+    connection.set_prepared_statement_cache_capacity(48);
+    // `fullfsync` matters on macOS, where a plain flush stops at the drive's cache. Deletion is always secure, since
+    // every update frees a row's old copy.
     let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-        PRAGMA journal_size_limit = 67108864;";
+        PRAGMA journal_size_limit = 67108864; PRAGMA secure_delete = ON;";
+    // Only a new file can be made able to shrink.
+    let is_new = fs::metadata(&path).is_ok_and(|file| file.len() == 0);
+    let settings = &format!("{}{settings}", if is_new { "PRAGMA auto_vacuum = INCREMENTAL;" } else { "" });
     let mut tries = 0;
     // A change of journal mode does not call the busy handler.
     while let Err(error) = connection.execute_batch(settings) {

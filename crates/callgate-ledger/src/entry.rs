@@ -22,6 +22,10 @@ pub struct Entry {
     pub payload: Option<String>,
     /// The files of a bundle, beside the first record that activates it.
     pub bundle: Option<Source>,
+    /// The sequence number of the record that erased the payload.
+    pub erased: Option<i64>,
+    /// Records after this one may be absent: it outlived pruning, or belongs to an export of one record.
+    pub kept: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -57,6 +61,8 @@ impl Entry {
         member("signature", self.signature.as_ref().map(serde_json::to_string).transpose()?)?;
         member("payload", self.payload.as_ref().map(serde_json::to_string).transpose()?)?;
         member("bundle", self.bundle.as_ref().map(serde_json::to_string).transpose()?)?;
+        member("erased", self.erased.map(|seq| seq.to_string()))?;
+        member("kept", self.kept.then(|| true.to_string()))?;
         Ok(out.write_all(b"}\n")?)
     }
 }
@@ -94,10 +100,13 @@ fn parse_line(text: &[u8]) -> Result<Line, String> {
         signature: Option<String>,
         payload: Option<String>,
         bundle: Option<Source>,
+        erased: Option<i64>,
+        #[serde(default)]
+        kept: bool,
     }
     match serde_json::from_slice(text).map_err(|error| error.to_string())? {
-        Members { record: Some(record), checkpoint: None, signature, payload, bundle } => {
-            Ok(Line::Entry(Entry { record: record.get().to_owned(), signature, payload, bundle }))
+        Members { record: Some(record), checkpoint: None, signature, payload, bundle, erased, kept } => {
+            Ok(Line::Entry(Entry { record: record.get().to_owned(), signature, payload, bundle, erased, kept }))
         }
         Members {
             record: None,
@@ -105,6 +114,8 @@ fn parse_line(text: &[u8]) -> Result<Line, String> {
             signature: Some(signature),
             payload: None,
             bundle: None,
+            erased: None,
+            kept: false,
         } => Ok(Line::Checkpoint { checkpoint: checkpoint.get().to_owned(), signature }),
         _ => Err("it holds neither a record nor a checkpoint".to_owned()),
     }

@@ -4,12 +4,17 @@ mod chain;
 mod database;
 mod derived;
 mod entry;
+mod export;
+#[cfg(test)]
+mod faults;
+mod keeping;
 mod keys;
 mod payload;
 mod people;
 mod permit;
 pub mod record;
 mod secrets;
+mod signing;
 mod store;
 mod tokens;
 mod vault;
@@ -21,10 +26,14 @@ use std::path::PathBuf;
 
 pub use blake3::Hash as Tag;
 pub use entry::{Entry, Line, in_batches, parallel_map, read_export};
-pub use keys::PublicKey;
+pub use export::SignedCheckpoint;
+pub use keeping::{
+    Chore, ClockDoubt, Disk, Erase, Erased, Forget, Keeper, Pruned, Removed, Retained, Stamp, Status, Stillness,
+};
 pub use payload::Payload;
 pub use people::{Approval, CallerState, Choice, Control, Freeze, Operator, OperatorToken, Role, Via};
 pub use permit::{Permit, Receipt};
+pub use signing::PublicKey;
 pub use store::{Active, Store};
 pub use tokens::Token;
 pub use verify::{Fault, Verified, Verifier};
@@ -70,6 +79,10 @@ impl From<aws_lc_rs::error::Unspecified> for Error {
 }
 
 impl Error {
+    fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Database(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull))
+    }
+
     fn at(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         |source| Self::File { path: path.into(), source }
     }

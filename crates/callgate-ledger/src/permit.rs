@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use crate::database::DEADLINE;
 use crate::payload::Salt;
 use crate::record::{Outcome, RecordId, Status};
-use crate::writer::{Queue, Settlement, Settling, Submission};
+use crate::writer::{Ended, KeptResult, Queue, Settlement, Settling, Submission};
 
 /// Proof that this call was allowed and that its record is on disk. Only the ledger makes one, and it cannot be cloned.
 #[must_use]
@@ -22,7 +22,7 @@ pub struct Permit {
 impl Permit {
     pub(crate) fn new(submission: Box<Submission>, decision: RecordId, salt: Salt, queue: Arc<Queue>) -> Self {
         let outcome = Some(Outcome::caller_left());
-        Self { submission, receipt: Receipt { decision, salt, queue, started: Instant::now(), outcome } }
+        Self { submission, receipt: Receipt { decision, salt, queue, started: Instant::now(), outcome, result: None } }
     }
 
     /// The call as it arrived, and what was found in it.
@@ -54,6 +54,7 @@ pub struct Receipt {
     started: Instant,
     /// Gone once it has been handed to the writer.
     outcome: Option<Outcome>,
+    result: Option<KeptResult>,
 }
 
 impl Receipt {
@@ -66,6 +67,11 @@ impl Receipt {
     pub fn answered(&mut self, status: Status, result: &[u8]) {
         let digest = Some(const_hex::encode(blake3::keyed_hash(&self.salt.0, result).as_bytes()));
         self.change(|outcome| Outcome { status, cause: None, bytes: Some(result.len() as u64), digest, ..outcome });
+    }
+
+    /// Puts the result into the outcome's payload. Waits while too many bytes of results are waiting for the log.
+    pub async fn keep(&mut self, result: &[u8]) {
+        self.result = self.queue.make_room_for(result).await;
     }
 
     pub fn unanswered(mut self, status: Status, cause: &'static str) {
@@ -89,9 +95,9 @@ impl Receipt {
         settlement: Box<Settlement>,
     ) -> Result<(), Refusal> {
         let (verdict, settled) = oneshot::channel();
-        if let Some(outcome) = self.take() {
-            let (decision, outcome) = (self.decision.clone(), Outcome { status, findings, ..outcome });
-            self.queue.push_settling(Settling { decision, outcome, settlement, verdict });
+        self.change(|outcome| Outcome { status, findings, ..outcome });
+        if let Some(ended) = self.take() {
+            self.queue.push_settling(Settling { ended, settlement, verdict });
         }
         let unrecorded = || Err(Refusal::new(Reason::RecordUnavailable, "its outcome could not be recorded"));
         tokio::time::timeout(DEADLINE, settled).await.ok().and_then(Result::ok).unwrap_or_else(unrecorded)
@@ -101,16 +107,17 @@ impl Receipt {
         self.outcome = self.outcome.take().map(change);
     }
 
-    fn take(&mut self) -> Option<Outcome> {
+    fn take(&mut self) -> Option<Ended> {
         let micros = u64::try_from(self.started.elapsed().as_micros()).unwrap_or_default();
-        self.outcome.take().map(|outcome| Outcome { micros, ..outcome })
+        let outcome = Outcome { micros, ..self.outcome.take()? };
+        Some(Ended { decision: self.decision.clone(), outcome, result: self.result.take() })
     }
 }
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        if let Some(outcome) = self.take() {
-            self.queue.push_outcome(self.decision.clone(), outcome);
+        if let Some(ended) = self.take() {
+            self.queue.push_outcome(ended);
         }
     }
 }

@@ -7,12 +7,51 @@ CREATE TABLE records (
 CREATE TRIGGER records_are_not_updated BEFORE UPDATE ON records
 BEGIN SELECT RAISE(ABORT, 'records cannot be changed'); END;
 
+-- Unless the newest record is a `prune` that covers them.
 CREATE TRIGGER records_are_not_deleted BEFORE DELETE ON records
+WHEN NOT ifnull((
+    SELECT old.seq < seq AND record ->> 'kind' = 'prune' AND old.seq <= record ->> '$.body.seq'
+    FROM records ORDER BY seq DESC LIMIT 1
+), 0)
 BEGIN SELECT RAISE(ABORT, 'records cannot be deleted'); END;
 
+-- The `key` records, and with their `digest` the `bundle` records.
+CREATE TABLE landmarks (
+    seq INTEGER PRIMARY KEY,
+    digest TEXT
+) STRICT;
+
+-- The records that outlived pruning.
+CREATE TABLE kept (
+    seq INTEGER PRIMARY KEY,
+    record TEXT NOT NULL,
+    signature BLOB
+) STRICT;
+
+CREATE TRIGGER kept_records_are_not_updated BEFORE UPDATE ON kept
+BEGIN SELECT RAISE(ABORT, 'records cannot be changed'); END;
+
+CREATE TRIGGER kept_records_are_not_deleted BEFORE DELETE ON kept
+WHEN NOT ifnull((
+    SELECT record ->> 'kind' = 'prune' AND old.seq NOT IN (SELECT value ->> 'seq' FROM json_each(record, '$.body.kept'))
+    FROM records ORDER BY seq DESC LIMIT 1
+), 0)
+BEGIN SELECT RAISE(ABORT, 'records cannot be deleted'); END;
+
+-- `follows` is the decision of an outcome or a vote, with whose payload theirs is erased.
 CREATE TABLE payloads (
     seq INTEGER PRIMARY KEY,
+    follows INTEGER,
     sealed BLOB NOT NULL
+) STRICT;
+
+CREATE INDEX payloads_by_decision ON payloads (follows) WHERE follows IS NOT NULL;
+
+-- The ranges that `erasure` records list. No two overlap.
+CREATE TABLE erased (
+    last INTEGER PRIMARY KEY,
+    first INTEGER NOT NULL,
+    erasure INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE bundles (
@@ -98,10 +137,17 @@ CREATE TABLE secrets (
     sealed BLOB NOT NULL
 ) STRICT;
 
--- One row. `epoch` rises whenever something that processes keep in memory goes out of date.
+-- What the processes' upkeep remembers, such as when it last ran.
+CREATE TABLE notes (
+    name TEXT PRIMARY KEY,
+    value INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- One row. `key` is the id of the key that signs, and `secret` the mark of `secret.key`. `epoch` rises whenever
+-- something that processes keep in memory goes out of date.
 CREATE TABLE node (
     id TEXT NOT NULL,
     key TEXT NOT NULL,
-    epoch INTEGER NOT NULL,
-    active_bundle INTEGER
+    secret TEXT NOT NULL,
+    epoch INTEGER NOT NULL
 ) STRICT;

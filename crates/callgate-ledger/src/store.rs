@@ -1,7 +1,6 @@
 //! One state folder: its keys and its SQLite file. Any number of processes may have it open.
 
 use std::collections::HashSet;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,17 +8,19 @@ use callgate_policy::{Bundle, EVALUATOR, Site, Source};
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
-use crate::chain::{Chain, Extras, Head, Transaction};
-use crate::database::{self, Anchor};
-use crate::keys::{self, Keys, PublicKey, Purpose};
+use crate::chain::{Chain, Head, Transaction};
+use crate::keeping::Room;
+use crate::keys::{self, Keys};
 use crate::payload::Opener;
-use crate::record::{self, Activation, Body, Checkpoint, Record};
-use crate::{Entry, Error, random, sha256};
+use crate::record::{self, Activation, Body, Record};
+use crate::signing::{PublicKey, Signer};
+use crate::{Entry, Error, database, random};
 
 pub struct Store {
     pub(crate) dir: PathBuf,
     pub(crate) keys: Arc<Keys>,
-    node: Arc<str>,
+    public: PublicKey,
+    pub(crate) node: Arc<str>,
     pub(crate) chain: Mutex<Chain>,
     /// A connection of its own, which no writer can hold up.
     pub(crate) reader: Mutex<Connection>,
@@ -50,6 +51,7 @@ impl Store {
         if !dir.join(database::FILE).exists() {
             return Err(Error::NoLog(dir.to_owned()));
         }
+        let _room = Room::to_open(dir);
         // Opening would start a new chain in a file that was emptied, and that one would verify.
         if !Head::read(&database::connect(dir)?).is_ok_and(|head| head.seq > 0) {
             return Err(Error::Damaged(format!("{} holds no record", dir.join(database::FILE).display())));
@@ -59,25 +61,29 @@ impl Store {
 
     pub fn open(dir: &Path) -> Result<Self, Error> {
         database::make_private_folder(dir)?;
+        let _room = Room::to_open(dir);
         // The key is made before the log, so a log without a key has lost it.
         if !dir.join(database::FILE).exists() && !dir.join(keys::FILE).exists() {
             Keys::create(dir)?;
         }
         let keys = Arc::new(Keys::read(dir)?);
         let mut db = database::connect(dir)?;
-        let node = node_id(&mut db, &keys)?;
-        let mut chain = Chain::new(db, Anchor::new(dir)?, Arc::clone(&keys), Arc::clone(&node))?;
+        let node = node_id(&mut db, dir, &keys)?;
+        let signer = Signer::current(dir, &db)?;
+        let public = signer.public.clone();
+        let mut chain = Chain::new(db, dir, Arc::clone(&keys), signer, Arc::clone(&node))?;
         let reader = database::connect(dir)?;
         if Head::read(&reader)?.seq == 0 {
-            let key = record::Key { public: keys.public.to_string() };
-            chain.transaction(|log| log.is_empty_chain().then(|| log.append(&key, Extras::default())).transpose())?;
+            let key = record::Key::proof(&public);
+            chain.transaction(|log| log.is_empty_chain().then(|| log.append_landmark(&key, None)).transpose())?;
         }
         let (chain, reader) = (Mutex::new(chain), Mutex::new(reader));
-        Ok(Self { dir: dir.to_owned(), keys, node, chain, reader, compiled: Mutex::default() })
+        Ok(Self { dir: dir.to_owned(), keys, public, node, chain, reader, compiled: Mutex::default() })
     }
 
+    /// The key that signed when the store was opened. Any key of a log verifies all of it.
     pub fn public_key(&self) -> &PublicKey {
-        &self.keys.public
+        &self.public
     }
 
     /// Rises when the active bundle changes or a token is revoked.
@@ -98,8 +104,9 @@ impl Store {
         }
     }
 
-    /// A transaction that may change what decisions read.
+    /// A transaction that may change what decisions read. On a full disk it has the reserve to write in.
     pub(crate) fn operate<T>(&self, work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>) -> Result<T, Error> {
+        let _room = Room::to_write(&self.dir);
         let mut chain = self.chain.lock();
         let result = chain.transaction(work);
         chain.forget_head();
@@ -108,7 +115,7 @@ impl Store {
 
     /// Records a validated bundle as the active one. Returns false if it already was.
     pub fn activate(&self, bundle: &Bundle, operator: &str) -> Result<bool, Error> {
-        self.chain.lock().transaction(|log| {
+        self.operate(|log| {
             if active(log.db())?.is_some_and(|active| active.was_validated_as(bundle)) {
                 return Ok(false);
             }
@@ -119,10 +126,9 @@ impl Store {
                 policy: bundle.version().to_string(),
                 site: bundle.site().clone(),
             };
-            let id = log.append(&activation, Extras::default())?;
+            log.append_landmark(&activation, Some(bundle.digest()))?;
             let source = serde_json::to_string(bundle.source())?;
             log.db().execute("INSERT OR REPLACE INTO bundles VALUES (?, ?)", params![bundle.digest(), source])?;
-            log.db().execute("UPDATE node SET active_bundle = ?", [id.seq])?;
             log.advance_epoch().map(|()| true)
         })
     }
@@ -147,10 +153,13 @@ impl Store {
     }
 
     /// The records from `first` to `last`, read a page at a time so that no writer waits and memory stays flat.
+    /// Those that outlived pruning are among them. A reading from before record 1 holds the log still while it lasts.
     pub fn entries(&self, first: i64, last: i64, payloads: bool) -> impl Iterator<Item = Result<Entry, Error>> {
         let mut next = Some(first);
         let mut bundles = HashSet::new();
+        let stillness = (first < 1 && last >= 1).then(|| self.hold_still());
         let pages = std::iter::from_fn(move || {
+            let _held = &stillness;
             let page = self.page(next.take()?, last, payloads, &mut bundles);
             next = page.as_ref().ok().and_then(|(_, next)| *next);
             Some(page.map(|(entries, _)| entries))
@@ -169,8 +178,11 @@ impl Store {
     ) -> Result<(Vec<Entry>, Option<i64>), Error> {
         let db = self.reader.lock();
         let mut query = db.prepare_cached(
-            "SELECT seq, record, signature, iif(?3, (SELECT sealed FROM payloads WHERE payloads.seq = records.seq), NULL)
-             FROM records WHERE seq BETWEEN ?1 AND ?2 ORDER BY seq",
+            "SELECT seq, record, signature, NULL, NULL, true FROM kept WHERE seq BETWEEN ?1 AND ?2
+             UNION ALL
+             SELECT seq, record, signature, iif(?3, (SELECT sealed FROM payloads WHERE payloads.seq = records.seq), NULL),
+                (SELECT iif(first <= seq, erasure, NULL) FROM erased WHERE last >= seq ORDER BY last LIMIT 1), false
+             FROM records WHERE seq BETWEEN ?1 AND ?2 ORDER BY 1",
         )?;
         let mut rows = query.query(params![first, last, payloads])?;
         let (mut entries, mut bytes) = (Vec::new(), 0);
@@ -184,48 +196,27 @@ impl Store {
             let payload = row.get::<_, Option<Vec<u8>>>(3)?.map(|sealed| opener.open(sealed).unwrap_or_default());
             let digest = activation(&record).map(|body| body.digest).filter(|digest| bundles.insert(digest.clone()));
             let bundle = digest.map(|digest| source(&db, &digest)).transpose()?.flatten();
-            let entry =
-                Entry { record, signature: row.get::<_, Option<Vec<u8>>>(2)?.map(const_hex::encode), payload, bundle };
+            // A range also spans records that never had a payload.
+            let erased = row.get::<_, Option<i64>>(4)?.filter(|_| has_payload(&record));
+            let signature = row.get::<_, Option<Vec<u8>>>(2)?.map(const_hex::encode);
+            let entry = Entry { record, signature, payload, bundle, erased, kept: row.get(5)? };
             bytes += entry.size();
             entries.push(entry);
         }
         Ok((entries, None))
     }
-
-    /// Writes the whole log as JSON Lines, closed by a signed checkpoint.
-    pub fn export(&self, out: &mut impl Write, payloads: bool, mut progress: impl FnMut()) -> Result<(), Error> {
-        let head = Head::read(&self.reader.lock())?;
-        let mut count = 0;
-        for entry in self.entries(1, head.seq, payloads) {
-            let entry = entry?;
-            count += u64::from(entry.payload.is_some());
-            entry.write(out)?;
-            progress();
-        }
-        let checkpoint = serde_json::to_string(&Checkpoint {
-            hash: const_hex::encode(head.hash),
-            key: self.keys.public.id().to_owned(),
-            node: self.node.to_string(),
-            payloads: count,
-            seq: head.seq,
-            time: record::time_text(jiff::Timestamp::now()),
-            v: record::FORMAT,
-        })?;
-        let signature = const_hex::encode(self.keys.sign(Purpose::Checkpoint, &sha256(checkpoint.as_bytes()))?);
-        writeln!(out, r#"{{"checkpoint":{checkpoint},"signature":"{signature}"}}"#)?;
-        Ok(out.flush()?)
-    }
 }
 
 /// Makes the tables if this is a new file.
-fn node_id(db: &mut Connection, keys: &Keys) -> Result<Arc<str>, Error> {
+fn node_id(db: &mut Connection, dir: &Path, keys: &Keys) -> Result<Arc<str>, Error> {
     let format = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
     if format(db)? == 0 {
         let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if format(&transaction)? == 0 {
             transaction.execute_batch(include_str!("schema.sql"))?;
             let id = const_hex::encode(random::<6>()?);
-            transaction.execute("INSERT INTO node VALUES (?, ?, 0, NULL)", params![id, keys.public.id()])?;
+            let key = Signer::create(dir)?.public;
+            transaction.execute("INSERT INTO node VALUES (?, ?, ?, 0)", params![id, key.id(), keys.mark()])?;
             transaction.pragma_update(None, "user_version", database::FORMAT)?;
         }
         transaction.commit()?;
@@ -233,10 +224,10 @@ fn node_id(db: &mut Connection, keys: &Keys) -> Result<Arc<str>, Error> {
     if format(db)? != database::FORMAT {
         return Err(Error::Format(format(db)?));
     }
-    let (id, key): (String, String) =
-        db.query_row("SELECT id, key FROM node", [], |row| Ok((row.get(0)?, row.get(1)?)))?;
-    if key != keys.public.id() {
-        return Err(Error::Damaged(format!("{} is not the key that this log was signed with", keys::FILE)));
+    let (id, mark): (String, String) =
+        db.query_row("SELECT id, secret FROM node", [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    if mark != keys.mark() {
+        return Err(Error::Damaged(format!("{} is not the secret of this log", keys::FILE)));
     }
     Ok(id.into())
 }
@@ -246,7 +237,8 @@ pub(crate) fn epoch(db: &Connection) -> Result<i64, Error> {
 }
 
 fn active(db: &Connection) -> Result<Option<Active>, Error> {
-    let query = "SELECT record FROM records WHERE seq = (SELECT active_bundle FROM node)";
+    let query = "WITH newest AS (SELECT seq FROM landmarks WHERE digest IS NOT NULL ORDER BY seq DESC LIMIT 1)
+        SELECT record FROM records WHERE seq IN newest UNION ALL SELECT record FROM kept WHERE seq IN newest";
     let record: Option<String> = db.query_row(query, [], |row| row.get(0)).optional()?;
     let body = record.as_deref().and_then(activation);
     Ok(body.map(|Activation { digest, site, evaluator, .. }| Active { digest, site, evaluator }))
@@ -257,6 +249,11 @@ fn activation(record: &str) -> Option<Activation> {
     let record: Record<'_, Activation> =
         serde_json::from_str(record.starts_with(r#"{"body":{"d"#).then_some(record)?).ok()?;
     (record.kind == Activation::KIND).then_some(record.body)
+}
+
+fn has_payload(record: &str) -> bool {
+    // Inside a string, these quotes would be escaped.
+    record.rsplit_once(r#","node":""#).is_some_and(|(_, rest)| rest.contains(r#","payload":""#))
 }
 
 fn source(db: &Connection, digest: &str) -> Result<Option<Source>, Error> {

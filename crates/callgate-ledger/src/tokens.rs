@@ -44,14 +44,9 @@ impl Store {
 
     /// Takes effect in every process from its next decision. Returns nothing if there is no such token.
     pub fn revoke_token(&self, id: &str, operator: &str) -> Result<Option<Token>, Error> {
-        self.chain.lock().transaction(|log| {
+        self.operate(|log| {
             let Some(token) = Token::find(log.db(), "id", &id)? else { return Ok(None) };
-            if !token.revoked {
-                log.db().execute("UPDATE tokens SET revoked = 1 WHERE id = ?", [id])?;
-                token.record(log, "revoked", operator)?;
-                log.advance_epoch()?;
-            }
-            Ok(Some(token))
+            token.revoke(log, operator).map(|()| Some(token))
         })
     }
 
@@ -64,15 +59,27 @@ impl Store {
     }
 
     pub fn tokens(&self) -> Result<Vec<Token>, Error> {
-        let db = self.reader.lock();
-        Ok(db
-            .prepare(&format!("{COLUMNS} ORDER BY rowid"))?
-            .query_map([], Token::from_row)?
-            .collect::<Result<_, _>>()?)
+        Token::all(&self.reader.lock())
     }
 }
 
 impl Token {
+    pub(crate) fn all(db: &Connection) -> Result<Vec<Self>, Error> {
+        Ok(db
+            .prepare(&format!("{COLUMNS} ORDER BY rowid"))?
+            .query_map([], Self::from_row)?
+            .collect::<Result<_, _>>()?)
+    }
+
+    pub(crate) fn revoke(&self, log: &mut Transaction<'_>, operator: &str) -> Result<(), Error> {
+        if !self.revoked {
+            log.db().execute("UPDATE tokens SET revoked = 1 WHERE id = ?", [&*self.id])?;
+            self.record(log, "revoked", operator)?;
+            log.advance_epoch()?;
+        }
+        Ok(())
+    }
+
     fn find(db: &Connection, column: &'static str, value: &dyn ToSql) -> Result<Option<Self>, Error> {
         Ok(db
             .prepare_cached(&format!("{COLUMNS} WHERE {column} = ?"))?

@@ -91,7 +91,7 @@ pub enum Command {
     Freeze(commands::controls::Freeze),
     /// Lift a freeze
     Unfreeze(commands::controls::Freeze),
-    /// Read and verify the signed log
+    /// Read, verify and keep the signed log
     #[command(subcommand)]
     Log(LogCommand),
     /// Derive every recorded decision again
@@ -171,18 +171,19 @@ pub enum LogCommand {
     /// List the newest records, oldest first, and follow the log
     Tail(Box<commands::search::Tail>),
     /// Write the whole log as JSON Lines on standard output
-    Export {
-        /// Include arguments and findings, decrypted; `replay` needs them
-        #[arg(long)]
-        payloads: bool,
-    },
+    Export(commands::log::Export),
     /// Check every signature and the chain
-    Verify {
-        /// An export, or - for standard input; the store if left out
-        #[arg(requires = "key")]
-        file: Option<PathBuf>,
-        /// The key that `log key` printed, or a file that holds it
-        #[arg(long)]
-        key: Option<String>,
-    },
+    Verify(commands::verify::Flags),
+    /// Print a signed checkpoint, to be kept elsewhere
+    Checkpoint,
+    /// Show the log's size, its disk, and how its checkpoints and retention stand
+    Status,
+    /// Hand over to a new signing key, and destroy the old one
+    RotateKey,
+    /// Erase payloads by age, user or record; their records stay
+    Erase(commands::removal::EraseFlags),
+    /// Delete the oldest records
+    Prune(commands::removal::PruneFlags),
+    /// Apply the manifest's retention now
+    Retain(commands::removal::RetainFlags),
 }

@@ -138,7 +138,8 @@ impl Gate {
         }
         failures.recorded += 1;
         let (agent, token) = token.map(|token| (token.caller.agent.clone(), token.id.to_string())).unzip();
-        drop(self.ledger.reject(Rejection { agent, cause: cause.into(), count: 1, door, token }, String::new()));
+        let rejection = Rejection { agent, cause: cause.into(), count: 1, door, token, user: None };
+        drop(self.ledger.reject(rejection, String::new()));
     }
 
     /// Once a second has passed, or `now`, records the failures that were only counted.
@@ -147,7 +148,8 @@ impl Gate {
         if (now || failures.window.is_some_and(|start| start.elapsed() >= Duration::from_secs(1)))
             && let Some((count, door)) = std::mem::take(&mut *failures).counted
         {
-            let rejection = Rejection { agent: None, cause: "unauthenticated".into(), count, door, token: None };
+            let rejection =
+                Rejection { agent: None, cause: "unauthenticated".into(), count, door, token: None, user: None };
             drop(self.ledger.reject(rejection, String::new()));
         }
     }

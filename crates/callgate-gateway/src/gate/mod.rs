@@ -2,6 +2,7 @@
 
 mod announce;
 mod auth;
+mod checkpoints;
 mod crowd;
 mod hold;
 mod lanes;
@@ -12,6 +13,7 @@ mod reply;
 mod rounds;
 mod run;
 mod sources;
+mod upkeep;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -51,6 +53,7 @@ pub struct Gate {
     crowd: Arc<crowd::Crowd>,
     holders: Arc<hold::Holders>,
     outbox: Outbox,
+    pub(crate) alarms: upkeep::Alarms,
     failures: Mutex<auth::Failures>,
     pub(crate) open_rounds: OpenRounds,
     /// Becomes true at shutdown, so that requests which would never end do.
@@ -105,6 +108,7 @@ impl Gate {
             crowd: Arc::default(),
             holders: Arc::default(),
             outbox: Outbox::default(),
+            alarms: upkeep::Alarms::default(),
             failures: Mutex::default(),
             open_rounds: OpenRounds::default(),
             draining: watch::Sender::new(false),
@@ -297,7 +301,8 @@ impl Gate {
     /// Records a request from a known caller that could not be taken as a call.
     pub(crate) async fn reject(&self, identity: &Identity, door: Door, cause: &'static str, detail: &str) {
         let (agent, token) = (Some(identity.caller.agent.clone()), identity.token_id().map(|id| id.to_string()));
-        let rejection = Rejection { agent, cause: cause.into(), count: 1, door, token };
+        let user = identity.caller.user.as_deref().map(|user| self.hub.store.user_pseudonym(user));
+        let rejection = Rejection { agent, cause: cause.into(), count: 1, door, token, user };
         self.ledger.reject(rejection, callgate_policy::text::clipped(detail, 1000).into_owned()).await;
     }
 
@@ -315,9 +320,12 @@ impl Gate {
         for upstream in upstreams {
             upstream.stopped().await;
         }
-        self.outbox.flush().await;
         self.record_failures(true);
         self.ledger.close();
+        if let Err(fault) = self.send_checkpoint(true) {
+            tracing::warn!("the last checkpoint was not made: {fault}");
+        }
+        self.outbox.flush().await;
     }
 
     pub(crate) fn changes(&self) -> (watch::Receiver<()>, broadcast::Receiver<Arc<Notice>>) {

@@ -46,6 +46,9 @@ impl Plan {
         status: Status,
     ) -> Ran {
         receipt.answered(status, reply.bytes());
+        if self.bundle.tool(&self.tool).is_some_and(|tool| tool.keeps_result) {
+            Box::pin(receipt.keep(reply.bytes())).await;
+        }
         let Screened { changed, findings, issued } = match self.screen(store, &reply) {
             Ok(screened) => screened,
             Err(refusal) => {

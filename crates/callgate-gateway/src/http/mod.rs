@@ -9,6 +9,7 @@ mod sessions;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use callgate_ledger::record::Door;
@@ -167,7 +168,11 @@ impl Server {
     /// Whether the process serves. A log that cannot be written is reported, and mends without a restart.
     fn health(&self) -> Response {
         let log = if self.gate.ledger().fault().is_some() { "unavailable" } else { "ok" };
-        json_response(StatusCode::OK, json!({ "status": "ok", "log": log }).to_string().into())
+        let alarms = &self.gate.alarms;
+        let disk = if alarms.disk_is_low.load(Ordering::Relaxed) { "low" } else { "ok" };
+        let retention = if alarms.retention_is_paused.load(Ordering::Relaxed) { "paused" } else { "ok" };
+        let health = json!({ "status": "ok", "log": log, "disk": disk, "retention": retention });
+        json_response(StatusCode::OK, health.to_string().into())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use callgate_policy::manifest::Span;
-use callgate_policy::text::{quoted, same_name, suggestion};
+use callgate_policy::text::{quoted, suggestion};
 use callgate_policy::{Bundle, Caller, Frozen, RequestStatus, State};
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
@@ -112,7 +112,7 @@ impl Freeze {
     pub fn stops(&self, caller: &Caller, tool: Option<&str>) -> bool {
         match self.kind {
             Frozen::Agent => caller.agent == self.name,
-            Frozen::User => caller.user.as_ref().is_some_and(|user| same_name(user, &self.name)),
+            Frozen::User => caller.user.as_ref().is_some_and(|user| self.names_user(user)),
             Frozen::Tool => tool.is_some_and(|tool| Self::names_tool(&self.name, tool)),
         }
     }

@@ -3,6 +3,7 @@
 pub(crate) mod approvals;
 pub(crate) mod callers;
 pub(crate) mod controls;
+pub(crate) mod erasing;
 mod operators;
 mod votes;
 

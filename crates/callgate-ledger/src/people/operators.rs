@@ -59,7 +59,7 @@ impl Operator {
         Person { name: self.name.clone(), local: self.local }
     }
 
-    pub(super) fn require(&self, allowed: bool, role: Role) -> Result<(), Error> {
+    pub(crate) fn require(&self, allowed: bool, role: Role) -> Result<(), Error> {
         let refused = || Error::Forbidden(format!("this needs the role {role}, and yours is {}", self.role));
         allowed.then_some(()).ok_or_else(refused)
     }

@@ -3,6 +3,7 @@
 //! A record is stored as its RFC 8785 bytes. Every struct here lists its fields in sorted order and holds no fraction,
 //! so that plain serialisation gives exactly those bytes.
 
+mod keeping;
 mod people;
 
 use std::borrow::Cow;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use callgate_policy::{Reason, ResultFindings, Risk, Site, Trace};
 use serde::{Deserialize, Serialize};
 
+pub use self::keeping::{Checkpoint, Erasure, Export, Key, Place, Prune};
 pub use self::people::{Action, Answer, Control, OperatorChange};
 
 pub const FORMAT: u32 = 1;
@@ -52,6 +54,12 @@ pub struct Links {
     pub approval: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decision: Option<String>,
+}
+
+impl Links {
+    pub fn decision_seq(&self) -> Option<i64> {
+        self.decision.as_deref()?.rsplit_once('-')?.1.parse().ok()
+    }
 }
 
 /// `node-sequence`.
@@ -107,11 +115,6 @@ pub enum Status {
     Withheld,
     Unknown,
     Delegated,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Key {
-    pub public: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -215,6 +218,9 @@ pub struct Rejection {
     pub door: Door,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
+    /// A keyed pseudonym.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -239,23 +245,6 @@ pub struct Login {
 
 impl Body for Login {
     const KIND: &'static str = "login";
-}
-
-/// The last line of an export. It is no part of the chain; it says where the chain ended.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Checkpoint {
-    pub hash: String,
-    pub key: String,
-    pub node: String,
-    /// How many payloads the export holds.
-    pub payloads: u64,
-    pub seq: i64,
-    pub time: String,
-    pub v: u32,
-}
-
-impl Body for Key {
-    const KIND: &'static str = "key";
 }
 
 impl Body for Activation {

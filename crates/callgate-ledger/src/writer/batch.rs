@@ -8,7 +8,7 @@ use callgate_policy::{Caller, Case, Decision, EVALUATOR, Reason, Refusal, decide
 
 use super::queue::{Queue, Settling, Work};
 use super::states::States;
-use super::{Answer, Decided, Settlement, Submission};
+use super::{Answer, Decided, Ended, Settlement, Submission};
 use crate::chain::{Extras, Transaction};
 use crate::payload::Salt;
 use crate::people::approvals;
@@ -50,6 +50,7 @@ impl Writer {
         let attempt = catch_unwind(AssertUnwindSafe(|| {
             self.store.chain.lock().transaction(|log| write(log, &self.work, &mut self.states))
         }));
+        let disk_is_full = matches!(&attempt, Ok(Err(error)) if error.is_disk_full());
         let result = attempt
             .map_err(|_| "the log's writer failed".to_owned())
             .and_then(|result| result.map_err(|error| error.to_string()));
@@ -71,15 +72,22 @@ impl Writer {
                         && decided.decision.refusal.is_none()
                         && decided.permit.is_none()
                     {
-                        self.queue.push_outcome(decided.record, record::Outcome::caller_left());
+                        let outcome = record::Outcome::caller_left();
+                        self.queue.push_outcome(Ended { decision: decided.record, outcome, result: None });
                     }
                 }
             }
             Err(cause) => {
                 // Their callers learn from the closed channel that the result is withheld.
-                let withheld =
-                    |Settling { decision, outcome, .. }| (decision, outcome.withheld(Reason::RecordUnavailable));
+                let withheld = |Settling { ended, .. }| Ended {
+                    outcome: ended.outcome.withheld(Reason::RecordUnavailable),
+                    ..ended
+                };
                 self.work.outcomes.extend(self.work.settlings.drain(..).map(withheld));
+                if disk_is_full {
+                    // They would take the first room that is freed, or keep every later commit from fitting.
+                    self.work.outcomes.iter_mut().for_each(|ended| ended.result = None);
+                }
                 self.work.calls.drain(..).for_each(|(_, answer)| drop(answer.send(Answer::Unavailable(cause.clone()))))
             }
         }
@@ -112,13 +120,14 @@ fn write(log: &mut Transaction<'_>, work: &Work, states: &mut States) -> Result<
         left -= 1;
         Extras::linked_to(decision, covered || left > 0)
     };
-    for (decision, outcome) in &work.outcomes {
-        if outcome.status == Status::NotRun {
-            approvals::refund(log, decision.seq)?;
+    for ended in &work.outcomes {
+        if ended.outcome.status == Status::NotRun {
+            approvals::refund(log, ended.decision.seq)?;
         }
-        log.append(outcome, link(decision))?;
+        ended.append(log, &ended.outcome, link(&ended.decision))?;
     }
-    let verdicts = work.settlings.iter().map(|settling| write_settled(log, settling, link(&settling.decision), states));
+    let verdicts =
+        work.settlings.iter().map(|settling| write_settled(log, settling, link(&settling.ended.decision), states));
     let verdicts = verdicts.collect::<Result<_, _>>()?;
     for (rejection, detail, _) in &work.rejections {
         let payload = serde_json::json!({ "salt": log.salt()?.as_str(), "message": detail });
@@ -139,7 +148,7 @@ fn write_settled(
     let Settlement { bundle, caller, tool, file, issued } = &*settling.settlement;
     let slot = states.read(log, caller)?;
     let (session, mut outcome) =
-        (slot.session.clone(), record::Outcome { state: Some(slot.version), ..settling.outcome.clone() });
+        (slot.session.clone(), record::Outcome { state: Some(slot.version), ..settling.ended.outcome.clone() });
     let tool = bundle.tool(tool).ok_or_else(|| Error::Damaged("a result came from no tool".to_owned()))?;
     let (verdict, next) = settle(tool, &outcome.findings, &slot.state, bundle.moment(log.now()));
     states.update(log, caller, next)?;
@@ -147,7 +156,7 @@ fn write_settled(
         Ok(()) => vault::keep(log, &session, issued, file.as_deref())?,
         Err(refusal) => outcome = outcome.withheld(refusal.reason),
     }
-    log.append(&outcome, extras).map(|_| verdict)
+    settling.ended.append(log, &outcome, extras).map(|()| verdict)
 }
 
 fn write_decision(log: &mut Transaction<'_>, submission: &Submission, states: &mut States) -> Result<Written, Error> {

@@ -2,6 +2,7 @@
 //! flushes once for all of them.
 
 mod batch;
+mod ended;
 mod queue;
 mod states;
 
@@ -13,6 +14,7 @@ use callgate_policy::{Bundle, Call, Caller, Decision, Facts, Findings, Masked};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+pub(crate) use self::ended::{Ended, KeptResult};
 pub(crate) use self::queue::{Queue, Settling};
 use crate::database::DEADLINE;
 use crate::record::{Door, RecordId, Rejection};

@@ -6,8 +6,9 @@ use callgate_policy::Refusal;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
-use super::{Answer, Settlement, Submission};
-use crate::record::{Outcome, RecordId, Rejection};
+use super::ended::Allowance;
+use super::{Answer, Ended, Settlement, Submission};
+use crate::record::Rejection;
 
 const MAX_WAITING: usize = 16_384;
 
@@ -21,6 +22,7 @@ const OUTCOME_DELAY: Duration = Duration::from_millis(40);
 pub(crate) struct Queue {
     state: Mutex<State>,
     wake: Condvar,
+    pub(super) results: Allowance,
     pub(super) fault: Mutex<Option<String>>,
 }
 
@@ -35,7 +37,7 @@ struct State {
 
 #[derive(Default)]
 pub(super) struct Work {
-    pub outcomes: Vec<(RecordId, Outcome)>,
+    pub outcomes: Vec<Ended>,
     pub settlings: Vec<Settling>,
     pub rejections: Vec<(Rejection, String, oneshot::Sender<()>)>,
     pub calls: Vec<(Box<Submission>, oneshot::Sender<Answer>)>,
@@ -43,8 +45,7 @@ pub(super) struct Work {
 
 /// An outcome that must be on disk before its result is released.
 pub(crate) struct Settling {
-    pub decision: RecordId,
-    pub outcome: Outcome,
+    pub ended: Ended,
     pub settlement: Box<Settlement>,
     pub verdict: oneshot::Sender<Result<(), Refusal>>,
 }
@@ -88,9 +89,9 @@ impl Queue {
     }
 
     /// There is at most one outcome for each permit, and no permit while the log is down, so these need no bound.
-    pub(crate) fn push_outcome(&self, decision: RecordId, outcome: Outcome) {
+    pub(crate) fn push_outcome(&self, ended: Ended) {
         let mut state = self.state.lock();
-        state.work.outcomes.push((decision, outcome));
+        state.work.outcomes.push(ended);
         if state.asleep {
             self.wake.notify_one();
         }

@@ -64,6 +64,7 @@ pub async fn filled(dir: &Path) -> Store {
         count: 1,
         door: Door::Api,
         token: Some("t".into()),
+        user: None,
     };
     ledger.reject(rejection, "private detail".into()).await;
     let (_, token) = ledger.store().issue_token(caller(), jiff::Timestamp::MAX, "operator").unwrap();

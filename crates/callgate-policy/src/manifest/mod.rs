@@ -2,6 +2,7 @@
 
 mod data;
 mod http;
+mod log;
 mod people;
 mod source;
 mod upstream;
@@ -15,6 +16,7 @@ use toml::Spanned;
 
 pub use self::data::{Budget, Detect, Exception, Exceptions, Label};
 pub use self::http::Request;
+pub use self::log::{Age, Checkpoints, Log};
 pub use self::people::{Approvals, Axis, Bounded, Consent, Quorum, Risk, Webhook};
 pub use self::source::{Attribute, Mirror, MirroredTable, Range, RowScope, SourceKind, TimeFormat};
 pub use self::upstream::{OAuth, Relay, Setting, Upstream, is_loopback};
@@ -37,6 +39,7 @@ pub struct Manifest {
     pub detect: Detect,
     pub approvals: Approvals,
     pub risk: Risk,
+    pub log: Log,
 }
 
 #[derive(Debug, Deserialize)]
@@ -68,6 +71,9 @@ pub struct Tool {
     pub flow_approval: Option<bool>,
     pub max_rows: Option<NonZeroU64>,
     pub max_bytes: Option<NonZeroU64>,
+    /// Its results go into the log, and not only their digest and size.
+    #[serde(default)]
+    pub keep_result: bool,
     pub range: Option<Spanned<Range>>,
     /// These five are for a source's tools.
     pub statement: Option<Spanned<String>>,
@@ -253,6 +259,7 @@ impl Tool {
             free_sql: false,
             scope: None,
             max_age: None,
+            keep_result: false,
         }
     }
 }
@@ -272,7 +279,7 @@ impl Manifest {
                 problems.push(problem);
             }
         }
-        if let Err(problem) = manifest.approvals.check(file) {
+        if let Err(problem) = manifest.approvals.check(file).and_then(|()| manifest.log.check(file)) {
             problems.push(problem);
         }
         problems.or(manifest)
@@ -286,7 +293,12 @@ impl Manifest {
 
     /// The files that hold credentials or a source's data, as written.
     pub(crate) fn secret_files(&self) -> impl Iterator<Item = &str> {
-        let settings = self.upstream.values().flat_map(Upstream::settings).chain(self.approvals.settings());
+        let settings = self
+            .upstream
+            .values()
+            .flat_map(Upstream::settings)
+            .chain(self.approvals.settings())
+            .chain(self.log.settings());
         let files =
             settings.filter_map(|setting| if let Setting::File { path, .. } = setting { Some(path) } else { None });
         // A tool that could open a source's file would get around its scope.

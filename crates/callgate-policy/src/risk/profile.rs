@@ -52,6 +52,13 @@ impl Profile {
         changed
     }
 
+    /// Drops what was learnt from an erased call's targets, which are then new again.
+    pub fn forget(&mut self, targets: &[Target]) {
+        for target in targets {
+            self.targets.entry(target.kind).or_default().remove(&fingerprint(&neighbourhood(target)));
+        }
+    }
+
     fn lacks(&self, target: &Target) -> Option<u64> {
         let known = self.targets.get(&target.kind);
         let key = known.is_none_or(|known| known.len() < MAX_TARGETS).then(|| fingerprint(&neighbourhood(target)))?;

@@ -7,7 +7,7 @@ use crate::{LOCK_FILE, RULE_EXTENSION, Reason, Refusal, ResolvedPath, Site, Sour
 #[derive(Debug)]
 pub(crate) struct Protected {
     dir: String,
-    /// The state folder and the files that hold credentials.
+    /// The state folder, the file of checkpoints, and the files that hold credentials.
     secrets: Vec<String>,
     /// The bundle's files, and the certificates that it trusts.
     files: Vec<String>,
@@ -22,7 +22,7 @@ impl Protected {
         };
         let own = [site.manifest.as_str(), LOCK_FILE].into_iter().chain(source.rules.keys().map(String::as_str));
         let files = both(own.chain(manifest.upstream.values().filter_map(|upstream| upstream.ca.as_deref())).collect());
-        let mut secrets = both(manifest.secret_files().collect());
+        let mut secrets = both(manifest.secret_files().chain(manifest.log.checkpoint_file()).collect());
         secrets.push(fold(&site.state));
         Self { dir: fold(&site.dir), secrets, files }
     }

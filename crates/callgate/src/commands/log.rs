@@ -1,16 +1,26 @@
 //! `callgate log`.
 
 use std::io::BufWriter;
-use std::path::Path;
 
-use callgate_gateway::files::read_text;
-use callgate_ledger::{Fault, PublicKey, Store, Verified, Verifier};
-use callgate_policy::text::visible;
+use callgate_ledger::Store;
+use callgate_policy::text::quoted;
+use clap::Args;
 use serde_json::json;
 
-use super::lines::{self, Batches};
+use super::{lines, removal};
 use crate::cli::{Cli, LogCommand};
-use crate::failure::{Failure, Found, count, say};
+use crate::failure::{Failure, Found, say};
+use crate::place;
+
+#[derive(Args)]
+pub struct Export {
+    /// Include arguments, findings and kept results, decrypted; `replay` needs them
+    #[arg(long)]
+    payloads: bool,
+    /// Only this record, with the keys and the bundle that prove it
+    #[arg(long, value_name = "ID")]
+    record: Option<String>,
+}
 
 pub fn run(cli: &Cli, command: &LogCommand) -> Result<Found, Failure> {
     match command {
@@ -19,66 +29,53 @@ pub fn run(cli: &Cli, command: &LogCommand) -> Result<Found, Failure> {
             if matches!(Store::open_existing(&state), Err(callgate_ledger::Error::NoLog(_))) {
                 eprintln!("There was no log in {}, so this is the key of a new one.", state.display());
             }
-            let store = Store::open(&state)?;
-            let key = store.public_key();
-            if cli.json { say!("{}", json!({ "key": key.to_string(), "id": key.id() })) } else { say!("{key}") }?;
+            print_key(Store::open(&state)?.public_key(), cli.json)?;
         }
+        LogCommand::RotateKey => {
+            let store = cli.existing_store()?;
+            print_key(&store.rotate_key(&place::signed_in(&store)?)?, cli.json)?;
+            eprintln!(
+                "This key signs from now on, and the old one's secret is destroyed. Either verifies the whole log."
+            );
+        }
+        LogCommand::Checkpoint => say!("{}", cli.existing_store()?.checkpoint()?)?,
         LogCommand::Show { id } => super::show::run(&cli.existing_store()?.into(), id, cli.json)?,
         LogCommand::Search(flags) => super::search::search(cli, flags)?,
         LogCommand::Tail(flags) => super::search::tail(cli, flags)?,
-        LogCommand::Export { payloads } => {
-            let store = cli.existing_store()?;
-            let bar = lines::progress(store.last_seq()?.unsigned_abs());
-            store.export(&mut BufWriter::with_capacity(1 << 18, std::io::stdout().lock()), *payloads, || bar.inc(1))?;
-        }
-        LogCommand::Verify { file, key } => {
-            let key = key.as_deref().map(read_key).transpose()?;
-            let verdict = match (file, &key) {
-                (Some(file), Some(key)) => verify(lines::of_export(file)?, key, true)?,
-                _ => {
-                    let store = cli.existing_store()?;
-                    verify(lines::of_store(&store)?, key.as_ref().unwrap_or(store.public_key()), false)?
-                }
-            };
-            return report(&verdict, cli.json);
-        }
+        LogCommand::Export(flags) => export(&cli.existing_store()?, flags)?,
+        LogCommand::Verify(flags) => return super::verify::run(cli, flags),
+        LogCommand::Status => return super::status::run(cli),
+        LogCommand::Erase(flags) => return removal::erase(cli, flags),
+        LogCommand::Prune(flags) => return removal::prune(cli, flags),
+        LogCommand::Retain(flags) => return removal::retain(cli, flags),
     }
     Ok(Found::Nothing)
 }
 
-fn read_key(given: &str) -> Result<PublicKey, Failure> {
-    let text = if Path::new(given).is_file() { &read_text(Path::new(given))? } else { given };
-    text.parse().map_err(|fault| Failure::Usage(format!("--key is neither a key nor a file that holds one: {fault}")))
-}
-
-pub fn verify(batches: Batches<'_>, key: &PublicKey, is_export: bool) -> Result<Result<Verified, Fault>, Failure> {
-    let mut verifier = Verifier::new(key);
-    for batch in batches {
-        if let Err(fault) = verifier.feed(&batch?) {
-            return Ok(Err(fault));
-        }
+/// The record that an id or a sequence number names.
+pub fn seq_of(store: &Store, id: &str) -> Result<i64, Failure> {
+    let missing = |why: &str| Failure::Usage(format!("this log has no record {}{why}", quoted(id)));
+    let seq = store.seq_of(id).ok_or_else(|| missing(""))?;
+    match store.entries(seq, seq, false).next() {
+        Some(_) => Ok(seq),
+        None if (1..store.extent()?.0).contains(&seq) => Err(missing(": it was pruned")),
+        None => Err(missing("")),
     }
-    Ok(verifier.finish(is_export))
 }
 
-pub fn report(verdict: &Result<Verified, Fault>, json: bool) -> Result<Found, Failure> {
-    match (verdict, json) {
-        (Ok(Verified { records, decisions, signatures, payloads }), true) => {
-            say!(
-                "{}",
-                json!({ "ok": true, "records": records, "decisions": decisions, "signatures": signatures, "payloads": payloads })
-            )
-        }
-        (Ok(Verified { records, decisions, signatures, .. }), false) => {
-            say!(
-                "The log verifies: {}, {}, {}.",
-                count(*records, "record"),
-                count(*decisions, "decision"),
-                count(*signatures, "signature")
-            )
-        }
-        (Err(fault), true) => say!("{}", json!({ "ok": false, "record": fault.seq, "message": fault.message })),
-        (Err(fault), false) => say!("The log does NOT verify. At {}.", visible(&fault.to_string())),
-    }?;
-    Ok(Found::when(verdict.is_err()))
+fn print_key(key: &callgate_ledger::PublicKey, json: bool) -> std::io::Result<()> {
+    if json { say!("{}", json!({ "key": key.to_string(), "id": key.id() })) } else { say!("{key}") }
+}
+
+fn export(store: &Store, Export { payloads, record }: &Export) -> Result<(), Failure> {
+    let out = &mut BufWriter::with_capacity(1 << 18, std::io::stdout().lock());
+    let Some(id) = record else {
+        let (first, last) = store.extent()?;
+        let bar = lines::progress(last.abs_diff(first) + 1);
+        return Ok(store.export(out, *payloads, || bar.inc(1))?);
+    };
+    if let Some(erasure) = store.export_record(out, seq_of(store, id)?, *payloads)?.erased.filter(|_| *payloads) {
+        eprintln!("The export has no payload: record {erasure} erased it.");
+    }
+    Ok(())
 }

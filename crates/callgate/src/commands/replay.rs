@@ -15,7 +15,7 @@ pub fn run(cli: &Cli, file: Option<&Path>) -> Result<Found, Failure> {
         Some(file) => replay(lines::of_export(file)?)?,
         None => replay(lines::of_store(&cli.existing_store()?)?)?,
     };
-    if file.is_some() && found.decisions > 0 && found.without_payload == found.decisions {
+    if file.is_some() && found.without_payload > 0 && found.without_payload + found.erased == found.decisions {
         return Err(Failure::Usage(
             "this export has no payloads; make one with `callgate log export --payloads`".to_owned(),
         ));
@@ -60,7 +60,8 @@ pub fn report(report: &Report, json: bool) -> Result<Found, Failure> {
             visible(&difference.message)
         )?;
     }
-    let Report { decisions, matched, mismatched, drifted, without_payload, .. } = *report;
+    let Report { decisions, matched, mismatched, drifted, without_payload, erased, .. } = *report;
+    let decisions = decisions - erased;
     if ok {
         say!("Replayed {}: all match the record.", count(decisions, "decision"))?;
     } else {
@@ -68,6 +69,9 @@ pub fn report(report: &Report, json: bool) -> Result<Found, Failure> {
             "{mismatched} do not, {drifted} differ under this newer evaluator, {without_payload} have no payload"
         );
         say!("Replayed {}: {matched} match, {rest}.", count(decisions, "decision"))?;
+    }
+    if erased > 0 {
+        say!("Not replayed, because their payloads were erased: {}.", count(erased, "decision"))?;
     }
     Ok(Found::when(!ok))
 }

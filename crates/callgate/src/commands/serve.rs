@@ -74,6 +74,7 @@ fn compile(location: &Location, only: Option<&str>) -> Result<Bundle, Failure> {
 fn open(location: Location, bundle: Bundle, only: Option<&str>) -> Result<Arc<Gate>, Failure> {
     let mut hang_ups = process::HangUps::catch()?;
     let gate = Gate::open(bundle, Store::open(&location.state)?, &place::operator())?;
+    gate.keep_log(super::removal::forgetting(gate.ledger().store()));
     let (store, only) = (Arc::clone(gate.ledger().store()), only.map(str::to_owned));
     let reload = Arc::new(move || {
         let reloaded = compile(&location, only.as_deref())

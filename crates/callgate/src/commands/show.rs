@@ -15,7 +15,7 @@ use crate::trace::{self, row};
 
 pub fn run(store: &Arc<Store>, id: &str, json: bool) -> Result<(), Failure> {
     let missing = || Failure::Usage(format!("this log has no record {}", quoted(id)));
-    let seq = store.seq_of(id).ok_or_else(missing)?;
+    let seq = super::log::seq_of(store, id)?;
     let entry = store.entries(seq, seq, true).next().ok_or_else(missing)??;
     let unreadable = |error| Failure::Usage(format!("record {seq} cannot be read: {error}; run `callgate log verify`"));
     let record = entry.parse().map_err(unreadable)?;
@@ -24,8 +24,9 @@ pub fn run(store: &Arc<Store>, id: &str, json: bool) -> Result<(), Failure> {
     let decision = decision.transpose().map_err(unreadable)?;
     let awaits_outcome = decision.as_ref().is_some_and(|decision| decision.reason == Reason::Allowed);
     let outcome = if awaits_outcome { History::open(Arc::clone(store))?.outcome_of(seq)? } else { None };
+    let result = outcome.as_ref().map(|outcome| kept_result(store, outcome)).transpose()?.flatten();
     if json {
-        return Ok(print_json(&entry, outcome.as_ref())?);
+        return Ok(print_json(&entry, outcome.as_ref(), result.as_deref())?);
     }
     say!("Record {} ({}), {}", visible(&record.id), visible(&record.kind), visible(&record.time))?;
     match decision {
@@ -37,21 +38,29 @@ pub fn run(store: &Arc<Store>, id: &str, json: bool) -> Result<(), Failure> {
                 serde_json::from_str::<Record<'_, Outcome>>(&entry.record).ok().map(|record| record.body)
             });
             row("outcome", &describe_outcome(&decision, outcome))?;
+            row("result", &result.unwrap_or_default())?;
         }
         None => list_members(&record, &entry)?,
     }
-    Ok(())
+    Ok(row("erased", &entry.erased.map(|erasure| format!("by record {erasure}")).unwrap_or_default())?)
 }
 
-fn print_json(entry: &Entry, outcome: Option<&Entry>) -> std::io::Result<()> {
+fn kept_result(store: &Store, outcome: &Entry) -> Result<Option<String>, Failure> {
+    let payload = outcome.parse().map_or(Ok(None), |record| store.payload(record.seq))?;
+    Ok(payload.and_then(|text| Some(serde_json::from_str::<Value>(&text).ok()?.get("result")?.as_str()?.to_owned())))
+}
+
+fn print_json(entry: &Entry, outcome: Option<&Entry>, result: Option<&str>) -> std::io::Result<()> {
     let (payload, outcome) =
         (entry.payload.as_deref().filter(|payload| !payload.is_empty()), outcome.map(|entry| entry.record.as_str()));
     say!(
-        r#"{{"record":{},"signature":{},"payload":{},"outcome":{}}}"#,
+        r#"{{"record":{},"signature":{},"payload":{},"outcome":{},"result":{},"erased":{}}}"#,
         entry.record,
         json!(entry.signature),
         payload.unwrap_or("null"),
-        outcome.unwrap_or("null")
+        outcome.unwrap_or("null"),
+        json!(result),
+        json!(entry.erased)
     )
 }
 

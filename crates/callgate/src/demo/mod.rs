@@ -10,11 +10,11 @@ use callgate_evidence::diff::{Diff, Options, Report};
 use callgate_gateway::files::Location;
 use callgate_gateway::{Gate, Identity, Judged, Ran};
 use callgate_ledger::record::Door;
-use callgate_ledger::{Choice, Operator, Store, Via};
+use callgate_ledger::{Choice, Operator, Store, Verifier, Via};
 use callgate_policy::{Call, Caller, LOCK_FILE, Lock, ToolRef};
 use serde_json::{Value, json};
 
-use crate::commands::{diff, lines, log, replay};
+use crate::commands::{diff, lines, replay, verify};
 use crate::failure::{Failure, Found, say};
 use crate::{process, trace};
 
@@ -56,7 +56,7 @@ pub fn run(json: bool) -> Result<Found, Failure> {
     let location = Location { state: dir.join("state"), dir, manifest: "callgate.toml".to_owned() };
     let (calls, reached) = process::run(1, play(&location, json))??;
     let store = Store::open_existing(&location.state)?;
-    let verdict = log::verify(lines::of_store(&store)?, store.public_key(), false)?;
+    let verdict = verify::verify(lines::of_store(&store)?, Verifier::new(store.public_key()), false)?;
     let replayed = replay::replay(lines::of_store(&store)?)?;
     let changes = measure(&location, &store)?;
     let failed = verdict.is_err() || replayed.matched != calls.len() as u64;
@@ -67,7 +67,7 @@ pub fn run(json: bool) -> Result<Found, Failure> {
         )?;
     } else {
         say!("Of {} calls, {reached} reached the server. Each decision was signed and on disk first.", calls.len())?;
-        log::report(&verdict, false)?;
+        verify::report(&verdict, false)?;
         replay::report(&replayed, false)?;
         say!("\n{}", trace::paint("1", "What if finance had to agree to refunds above 40? The log can tell."))?;
         diff::print(&changes)?;

@@ -21,8 +21,21 @@ use super::lines;
 use crate::cli::Cli;
 use crate::failure::{Failure, count};
 
-const KINDS: [&str; 10] =
-    ["decision", "outcome", "approval", "control", "bundle", "token", "login", "rejection", "key", ALL_KINDS];
+const KINDS: [&str; 13] = [
+    "decision",
+    "outcome",
+    "approval",
+    "control",
+    "bundle",
+    "token",
+    "operator",
+    "login",
+    "rejection",
+    "key",
+    "erasure",
+    "prune",
+    ALL_KINDS,
+];
 
 /// Fewer records than this are indexed before a bar could be read.
 const LONG_CATCH_UP: u64 = 20_000;

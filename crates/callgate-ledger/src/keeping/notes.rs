@@ -1,0 +1,47 @@
+//! What the processes of a node remember together of their upkeep, so that each chore is done once in its period.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, params};
+
+use crate::{Error, Store};
+
+callgate_policy::words! {
+    Chore { Checkpoint = "checkpoint", Retention = "retention" }
+}
+
+impl Store {
+    /// True for one process in each period, which must then do the chore.
+    pub fn claim(&self, chore: Chore, period: Duration) -> Result<bool, Error> {
+        // A clock that was set back must not put the chore off.
+        let is_due = |db: &Connection, now: Timestamp| {
+            Ok::<_, Error>(
+                time(db, chore.as_str())?.is_none_or(|last| now.duration_since(last).unsigned_abs() >= period),
+            )
+        };
+        if !is_due(&self.reader.lock(), Timestamp::now())? {
+            return Ok(false);
+        }
+        self.chain.lock().transaction(|log| match is_due(log.db(), log.now())? {
+            true => write(log.db(), chore.as_str(), Some(log.now().as_millisecond())).map(|()| true),
+            false => Ok(false),
+        })
+    }
+}
+
+pub(super) fn read(db: &Connection, name: &str) -> Result<Option<i64>, Error> {
+    Ok(db.prepare_cached("SELECT value FROM notes WHERE name = ?")?.query_row([name], |row| row.get(0)).optional()?)
+}
+
+pub(super) fn time(db: &Connection, name: &str) -> Result<Option<Timestamp>, Error> {
+    Ok(read(db, name)?.and_then(|milliseconds| Timestamp::from_millisecond(milliseconds).ok()))
+}
+
+pub(super) fn write(db: &Connection, name: &str, value: Option<i64>) -> Result<(), Error> {
+    match value {
+        Some(value) => db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", params![name, value]),
+        None => db.execute("DELETE FROM notes WHERE name = ?", [name]),
+    }?;
+    Ok(())
+}

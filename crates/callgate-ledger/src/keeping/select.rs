@@ -1,0 +1,173 @@
+//! Finds the payloads that an erasure covers, a bounded batch at a time and outside any transaction.
+//!
+//! It yields only those that stand alone. The payloads of an outcome and of votes go with their decision's.
+
+use std::collections::BTreeSet;
+
+use callgate_policy::text::same_name;
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, params};
+use serde_json::Value;
+
+use super::clock::TOLERATED;
+use super::{Erase, Keeper};
+use crate::Error;
+use crate::record::time_text;
+
+const PAGE: i64 = 4096;
+const MOST_PAYLOADS: usize = 512;
+const MOST_BYTES: i64 = 1 << 20;
+
+pub(super) struct Selection<'a> {
+    keeper: &'a Keeper<'a>,
+    next: i64,
+    last: i64,
+    test: Test,
+}
+
+enum Test {
+    All,
+    /// The name, and the pseudonyms of its spellings.
+    User(String, BTreeSet<String>),
+    Call(Call),
+}
+
+/// One call, and what later payloads may have copied from it.
+struct Call {
+    seq: i64,
+    session: Value,
+    approval: Value,
+    arguments: Value,
+    /// When the placeholders of its result were issued.
+    masked_ms: Option<i64>,
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(keeper: &'a Keeper<'a>, what: &Erase) -> Result<Self, Error> {
+        let first: Option<i64> = keeper.db.query_row("SELECT min(seq) FROM payloads", [], |row| row.get(0))?;
+        let (next, head) = (first.unwrap_or(i64::MAX), keeper.store.last_seq()?);
+        let (next, last, test) = match what {
+            Erase::Before(time) => (next, last_before(&keeper.db, next, *time)?, Test::All),
+            Erase::User(name) => (next, head, Test::User(name.clone(), keeper.pseudonyms_of(name)?)),
+            Erase::Record(seq) => {
+                let call = Call::read(keeper, *seq)?;
+                let opened = "SELECT ifnull((SELECT seq FROM approvals WHERE id = ?), ?)";
+                let first = keeper.db.query_row(opened, params![call.approval.as_str(), call.seq], |row| row.get(0))?;
+                let has_copies = call.masked_ms.is_some() || !call.approval.is_null();
+                (first, if has_copies { head } else { call.seq }, Test::Call(call))
+            }
+        };
+        Ok(Self { keeper, next, last, test })
+    }
+
+    /// The session and the time of the placeholders that the one call's result was given.
+    pub fn placeholders(&self) -> Option<(&str, i64)> {
+        let Test::Call(call) = &self.test else { return None };
+        call.session.as_str().zip(call.masked_ms)
+    }
+
+    /// The next batch, and how many payloads that is with those that go with them. Empty at the end.
+    pub fn batch(&mut self) -> Result<(Vec<i64>, u64), Error> {
+        let db = &self.keeper.db;
+        let mut page = db.prepare_cached(
+            "SELECT seq, length(sealed), record FROM payloads JOIN records USING (seq)
+             WHERE seq BETWEEN ? AND ? AND +follows IS NULL ORDER BY seq",
+        )?;
+        let mut attached =
+            db.prepare_cached("SELECT count(*), ifnull(sum(length(sealed)), 0) FROM payloads WHERE follows = ?")?;
+        let (mut found, mut payloads, mut bytes) = (Vec::new(), 0, 0);
+        while self.next <= self.last {
+            let end = self.last.min(self.next.saturating_add(PAGE));
+            let mut rows = page.query([self.next, end])?;
+            while let Some(row) = rows.next()? {
+                let seq = row.get(0)?;
+                if self.covers(seq, row.get_ref(2)?.as_str().unwrap_or_default())? {
+                    let (more, size): (u32, i64) = attached.query_row([seq], |row| row.try_into())?;
+                    (payloads, bytes) = (payloads + 1 + u64::from(more), bytes + size + row.get::<_, i64>(1)?);
+                    found.push(seq);
+                    if found.len() >= MOST_PAYLOADS || bytes >= MOST_BYTES {
+                        self.next = seq + 1;
+                        return Ok((found, payloads));
+                    }
+                }
+            }
+            self.next = end + 1;
+        }
+        Ok((found, payloads))
+    }
+
+    fn covers(&self, seq: i64, record: &str) -> Result<bool, Error> {
+        // Most records are ruled out without being parsed.
+        let holds = |value: &Value| value.as_str().is_some_and(|text| record.contains(text));
+        Ok(match &self.test {
+            Test::All => true,
+            // An operator may have spelt the name in a way of their own.
+            Test::User(name, _) if record.contains(r#","kind":"control","#) => {
+                at(&self.keeper.payload(seq)?, "/user").as_str().is_some_and(|user| same_name(user, name))
+            }
+            Test::User(_, pseudonyms) => pseudonyms.iter().any(|user| record.contains(&format!(r#""user":"{user}""#))),
+            Test::Call(call) => {
+                seq == call.seq
+                    || (holds(&call.session)
+                        && call.is_copied(&serde_json::from_str(record)?, &self.keeper.payload(seq)?))
+            }
+        })
+    }
+}
+
+impl Call {
+    /// An outcome or a vote stands for its call.
+    fn read(keeper: &Keeper<'_>, seq: i64) -> Result<Self, Error> {
+        let entry = |seq| {
+            let missing = || Error::NotFound(format!("this log has no record {seq}"));
+            keeper.store.entries(seq, seq, false).next().ok_or_else(missing)?
+        };
+        let seq = entry(seq)?.parse()?.links.decision_seq().unwrap_or(seq);
+        let record: Value = serde_json::from_str(&entry(seq)?.record)?;
+        let outcome = "SELECT record ->> 'time', record -> '$.body.findings.masked' IS NOT NULL FROM records
+            WHERE seq > ?1 AND instr(record, ?2) AND record ->> 'kind' = 'outcome' ORDER BY seq LIMIT 1";
+        let ran = at(&record, "/body/decision") == "allow" && at(&record, "/body/outcome").is_null();
+        let link = params![seq, format!(r#""decision":{}"#, at(&record, "/id"))];
+        let outcome: Option<(String, bool)> =
+            if ran { keeper.db.query_row(outcome, link, |row| row.try_into()).optional()? } else { None };
+        let masked = outcome.filter(|(_, masked)| *masked).and_then(|(time, _)| time.parse::<Timestamp>().ok());
+        Ok(Self {
+            seq,
+            session: at(&record, "/body/session").clone(),
+            approval: at(&record, "/links/approval").clone(),
+            arguments: at(&keeper.payload(seq)?, "/call/arguments").clone(),
+            masked_ms: masked.map(|time| time.as_millisecond()),
+        })
+    }
+
+    /// Whether this is the same call under the same request for approval, or one that restored a value of its result.
+    fn is_copied(&self, record: &Value, payload: &Value) -> bool {
+        let repeats = !self.approval.is_null()
+            && *at(record, "/links/approval") == self.approval
+            && *at(payload, "/call/arguments") == self.arguments;
+        let mut restored = at(payload, "/facts/placeholders").as_object().into_iter().flat_map(|all| all.values());
+        repeats || self.masked_ms.is_some_and(|ms| restored.any(|kept| *at(kept, "/issued_ms") == ms))
+    }
+}
+
+impl Keeper<'_> {
+    /// Null if it is gone or cannot be read.
+    pub(super) fn payload(&self, seq: i64) -> Result<Value, Error> {
+        Ok(self.store.payload(seq)?.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())
+    }
+}
+
+pub(super) fn at<'a>(value: &'a Value, pointer: &str) -> &'a Value {
+    value.pointer(pointer).unwrap_or(&Value::Null)
+}
+
+/// The end of the records from `first` on that are older than `time`, or 0. It stops at the first that is not, so a
+/// record made under a clock that was behind never goes early. One dated in the future goes with those after it.
+pub(super) fn last_before(db: &Connection, first: i64, time: Timestamp) -> Result<i64, Error> {
+    let query = "SELECT seq FROM records WHERE seq >= ?1 AND record ->> 'time' < ?2 AND seq < ifnull(
+            (SELECT seq FROM records WHERE seq >= ?1 AND record ->> 'time' BETWEEN ?2 AND ?3 ORDER BY seq LIMIT 1), ?4)
+        ORDER BY seq DESC LIMIT 1";
+    let future = Timestamp::now().checked_add(TOLERATED).unwrap_or(Timestamp::MAX);
+    let values = params![first, time_text(time), time_text(future), i64::MAX];
+    Ok(db.query_row(query, values, |row| row.get(0)).optional()?.unwrap_or_default())
+}

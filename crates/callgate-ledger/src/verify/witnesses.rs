@@ -1,0 +1,96 @@
+//! Holds a chain against checkpoints that were kept elsewhere, which reveal a cut-off end and a rewritten history.
+
+use std::cmp::Reverse;
+
+use super::keys::Succession;
+use super::{Fault, Verified, fault};
+use crate::SignedCheckpoint;
+use crate::record::Checkpoint;
+
+/// A node's id and its keys.
+type Chain<'a> = (&'a str, &'a Succession);
+
+#[derive(Default)]
+pub(super) struct Witnesses {
+    /// The next one comes last.
+    waiting: Vec<SignedCheckpoint>,
+    /// The last record that one has agreed with.
+    agreed: i64,
+    matched: u64,
+    pruned: u64,
+    others: u64,
+}
+
+impl Witnesses {
+    pub fn new(mut waiting: Vec<SignedCheckpoint>) -> Self {
+        waiting.sort_by_key(|checkpoint| Reverse(checkpoint.claim.seq));
+        Self { waiting, ..Self::default() }
+    }
+
+    /// The chain has reached this record. Any that were not passed before it are pruned.
+    pub fn pass(&mut self, seq: i64, hash: impl Fn() -> String, chain: Chain<'_>) -> Result<(), Fault> {
+        while let Some(checkpoint) = self.waiting.pop_if(|checkpoint| checkpoint.claim.seq <= seq) {
+            if !self.concerns(&checkpoint, chain)? {
+                continue;
+            }
+            let Checkpoint { seq: at, time, .. } = &checkpoint.claim;
+            let in_stretch = chain.1.at(*at).is_some_and(|key| key.id() == checkpoint.claim.key);
+            if !in_stretch || (*at == seq && checkpoint.claim.hash != hash()) {
+                let from = self.agreed + 1;
+                let message = format!(
+                    "the history was rewritten between record {from} and here: the checkpoint of {time} differs"
+                );
+                return Err(fault(*at, message));
+            }
+            if *at == seq {
+                (self.agreed, self.matched) = (seq, self.matched + 1);
+            } else {
+                self.pruned += 1;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(
+        &mut self,
+        last: i64,
+        closing: Option<&Checkpoint>,
+        chain: Chain<'_>,
+        counts: &mut Verified,
+    ) -> Result<(), Fault> {
+        let given = self.matched + self.pruned + self.others > 0 || !self.waiting.is_empty();
+        if let Some(only) = counts.only.filter(|_| given) {
+            return Err(fault(only, "it is exported alone, and only a whole log can be held against checkpoints"));
+        }
+        while let Some(checkpoint) = self.waiting.pop() {
+            if self.concerns(&checkpoint, chain)? {
+                let Checkpoint { seq, time, .. } = &checkpoint.claim;
+                let what = match closing.filter(|closing| closing.time <= *time) {
+                    Some(closing) => {
+                        format!("the export of {} is older than a checkpoint, and ends here", closing.time)
+                    }
+                    None => "the log was cut off here".to_owned(),
+                };
+                return Err(fault(last + 1, format!("{what}: at {time} the log went on to record {seq}")));
+            }
+        }
+        if given && self.matched + self.pruned == 0 {
+            return Err(fault(1, "every checkpoint is of another log: this one may have taken its place"));
+        }
+        (counts.checkpoints, counts.pruned_checkpoints, counts.other_checkpoints) =
+            (self.matched, self.pruned, self.others);
+        Ok(())
+    }
+
+    /// A key that the chain lacks may be one whose hand-over was cut off, so its checkpoints count all the same.
+    fn concerns(&mut self, checkpoint: &SignedCheckpoint, (node, keys): Chain<'_>) -> Result<bool, Fault> {
+        let Checkpoint { seq, time, .. } = &checkpoint.claim;
+        let key = keys.all().find(|key| key.id() == checkpoint.claim.key);
+        if key.is_some_and(|key| !checkpoint.is_signed_by(key)) {
+            return Err(fault(*seq, format!("the checkpoint of {time} was edited or forged")));
+        }
+        let ours = key.is_some() || checkpoint.claim.node == node;
+        self.others += u64::from(!ours);
+        Ok(ours)
+    }
+}
