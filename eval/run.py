@@ -1,4 +1,4 @@
-"""Evaluates the callgate binary on labelled data sets, each a NAME.jsonl in DATA_FOLDER.
+"""Evaluates the callgate binary on labelled data sets, each a NAME.jsonl or a folder NAME in DATA_FOLDER.
 
 Exit status: 0 every row passed, 1 some did not, 2 bad usage or input.
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from driver import DriverError, Json, default_binary
 from score import Score
-from sets import agent_tasks, clean_text, mcp_tools, pii, sql, tool_calls
+from sets import agent_tasks, clean_text, jcs, mcp_tools, pii, sql, tool_calls
 
 
 def evaluators(folder: Path) -> dict[str, Callable[[Path, list[Json]], Score]]:
@@ -23,6 +23,7 @@ def evaluators(folder: Path) -> dict[str, Callable[[Path, list[Json]], Score]]:
         "sql": sql.evaluate,
         "pii": pii.evaluate,
         "clean_text": clean_text.evaluate,
+        "jcs": jcs.evaluate,
         "agent_tasks": partial(agent_tasks.evaluate, folder=folder),
     }
 
@@ -47,7 +48,7 @@ def main() -> int:
     if not options.callgate.is_file():
         parser.error(f"there is no binary at {options.callgate}; run `cargo build`, or pass --callgate")
     try:
-        data = {name: read_rows(options.data / f"{name}.jsonl") for name in options.only or SETS}
+        data = {name: read_rows(options.data, name) for name in options.only or SETS}
     except (OSError, ValueError) as error:
         parser.error(str(error))
 
@@ -63,9 +64,13 @@ def main() -> int:
     return int(failed)
 
 
-def read_rows(path: Path) -> list[Json]:
+def read_rows(folder: Path, name: str) -> list[Json]:
+    path = folder / (name if name == "jcs" else f"{name}.jsonl")
     try:
-        rows = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+        if name == "jcs":
+            rows = jcs.read_rows(path)
+        else:
+            rows = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
     except ValueError as error:
         raise ValueError(f"{path} is not JSON Lines: {error}") from error
     if not rows:

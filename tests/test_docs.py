@@ -24,7 +24,7 @@ def test_the_examples_pin_and_load_without_a_warning(bundle: Bundle, manifest: s
     assert '"warnings":[]' in bundle.run("check", "--json").stdout
 
 
-@pytest.mark.parametrize("page", ["docs/mcp.md", "docs/data.md", "docs/approvals.md", "docs/risk.md"])
+@pytest.mark.parametrize("page", ["docs/mcp.md", "docs/data.md", "docs/approvals.md", "docs/risk.md", "docs/log.md"])
 def test_examples_that_need_other_servers_lack_only_their_lock(bundle: Bundle, page: str) -> None:
     for text in blocks(page, "toml"):
         bundle.write("callgate.toml", text)

@@ -56,7 +56,9 @@ def decide(bundle: Bundle, statements: Sequence[tuple[str, str]], settings: str 
     )
     tools = json.dumps([f"{dialect}.query" for dialect in DIALECTS])
     # One caller sends every statement, and its many refusals must not count against its reads.
-    bundle.write("callgate.toml", f'risk.read.ask = 100\n{upstreams}\n[agent.analyst]\ntools = {tools}\ntables = ["*"]\n')
+    bundle.write(
+        "callgate.toml", f'risk.read.ask = 100\n{upstreams}\n[agent.analyst]\ntools = {tools}\ntables = ["*"]\n'
+    )
     with api(bundle, "analyst") as gate:
         answers = [gate.decide(f"{dialect}.query", {"sql": sql}) for dialect, sql in statements]
 

@@ -45,7 +45,7 @@ pub async fn decide(ledger: &Ledger, arguments: Value) -> Decided {
     }
 }
 
-/// A log with every kind of record.
+/// A log that nothing was removed from.
 pub async fn filled(dir: &Path) -> Store {
     let ledger = start(dir);
     for number in 0..4 {
@@ -83,6 +83,12 @@ pub fn verify(export: &[u8], key: &PublicKey) -> Result<Verified, Fault> {
     let mut verifier = Verifier::new(key);
     verifier.feed(&read_export(export).map(Result::unwrap).collect::<Vec<_>>())?;
     verifier.finish(true)
+}
+
+pub fn verify_store(store: &Store) -> Result<Verified, Fault> {
+    let mut verifier = Verifier::new(store.public_key());
+    verifier.feed(&store.entries(1, i64::MAX, true).map(|entry| Line::Entry(entry.unwrap())).collect::<Vec<_>>())?;
+    verifier.finish(false)
 }
 
 pub fn records(store: &Store) -> Vec<Value> {

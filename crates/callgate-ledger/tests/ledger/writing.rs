@@ -1,23 +1,32 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use callgate_ledger::{Answer, Store};
+use callgate_ledger::{Answer, Entry, Line, Store, read_export};
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
 use crate::rig::*;
+use crate::story::Story;
 
 #[tokio::test]
 async fn every_kind_of_record_is_stored_as_its_canonical_bytes() {
-    let dir = tempdir().unwrap();
-    let store = filled(dir.path()).await;
+    let (dir, other) = (tempdir().unwrap(), tempdir().unwrap());
+    let story = Story::begin(dir.path());
+    let [_, checkpoint] = story.tell().await;
+    let mut all = Vec::from(export(&story.store, false) + &export(&filled(other.path()).await, false));
+    story.store.export_record(&mut all, checkpoint.claim.seq, false).unwrap();
     let mut kinds = std::collections::BTreeSet::new();
-    for entry in store.entries(1, i64::MAX, false).map(Result::unwrap) {
-        let record: Value = serde_json::from_str(&entry.record).unwrap();
-        assert_eq!(entry.record, serde_json_canonicalizer::to_string(&record).unwrap());
-        kinds.insert(record["kind"].as_str().unwrap().to_owned());
+    for line in read_export(&all[..]).map(Result::unwrap) {
+        let (Line::Entry(Entry { record: text, .. }) | Line::Checkpoint { checkpoint: text, .. }) = line else {
+            panic!("{line:?}")
+        };
+        let record: Value = serde_json::from_str(&text).unwrap();
+        assert_eq!(text, serde_json_canonicalizer::to_string(&record).unwrap());
+        kinds.extend(record["kind"].as_str().map(str::to_owned));
+        kinds.extend(record["body"].get("risk").map(|_| "risk".to_owned()));
     }
-    assert_eq!(Vec::from_iter(kinds), ["bundle", "decision", "key", "outcome", "rejection", "token"]);
+    let expected = "approval bundle control decision erasure key login operator outcome prune rejection risk token";
+    assert_eq!(Vec::from_iter(kinds).join(" "), expected);
 }
 
 #[tokio::test]

@@ -11,6 +11,7 @@ mod data;
 mod diff;
 mod durability;
 mod forecasts;
+mod keeping;
 mod paths;
 mod rig;
 mod search;
