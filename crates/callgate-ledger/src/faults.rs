@@ -23,6 +23,9 @@ tool.pay = { effect = "write", approval = true }
 tools = ["*"]
 "#;
 
+/// Calls that were refused although their records were committed.
+static UNCERTAIN: AtomicUsize = AtomicUsize::new(0);
+
 /// Fails the step with this number. Returns the count of steps so far.
 fn sabotage(store: &Store, failing: usize) -> Arc<AtomicUsize> {
     let (steps, committed) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
@@ -73,7 +76,11 @@ impl Run {
         let call = Call::new(Arc::clone(&self.caller), ToolRef::Id(tool.into()), None);
         let (findings, epoch) = (inspect(&bundle, &call, &facts), self.witness.epoch().unwrap());
         let submission = Submission { bundle, epoch, door: Door::Api, token: None, call, facts, findings };
-        let Answer::Decided(decided) = self.ledger.decide(submission.into()).await else { return (None, false) };
+        let last = self.witness.last_seq().unwrap();
+        let Answer::Decided(decided) = self.ledger.decide(submission.into()).await else {
+            UNCERTAIN.fetch_add((self.witness.last_seq().unwrap() > last).into(), SeqCst);
+            return (None, false);
+        };
         let approval = decided.decision.approval().map(str::to_owned);
         let Some(permit) = decided.permit else { return (approval, false) };
         let seq = decided.record.seq;
@@ -146,4 +153,5 @@ async fn a_failure_at_any_step_of_the_store_dispatches_nothing_unrecorded_and_th
             scope.spawn(move || (first..steps).step_by(4).for_each(|step| _ = runtime.block_on(fail_at(step, bundle))));
         }
     });
+    assert!(UNCERTAIN.load(SeqCst) > 0);
 }

@@ -95,17 +95,20 @@ impl Drop for Room {
 fn fill(reserve: &File, dir: &Path) {
     let wanted = Disk::of(dir).map_or(0, |disk| RESERVE_BYTES.min(disk.total / 4));
     let mut length = reserve.metadata().map_or(wanted, |reserve| reserve.len());
-    while length < wanted && allocate(reserve, length) {
-        length += CHUNK;
+    // Calls would take whatever is left over.
+    for step in [CHUNK, 4096] {
+        while length < wanted && allocate(reserve, length, step) {
+            length += step;
+        }
     }
 }
 
 #[cfg(any(target_os = "linux", target_os = "macos", target_os = "freebsd"))]
-fn allocate(file: &File, offset: u64) -> bool {
-    rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), offset, CHUNK).is_ok()
+fn allocate(file: &File, offset: u64, bytes: u64) -> bool {
+    rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), offset, bytes).is_ok()
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "macos", target_os = "freebsd")))]
-fn allocate(_: &File, _: u64) -> bool {
+fn allocate(_: &File, _: u64, _: u64) -> bool {
     false
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 
+use super::Room;
 use crate::{Error, Store};
 
 callgate_policy::words! {
@@ -23,6 +24,8 @@ impl Store {
         if !is_due(&self.reader.lock(), Timestamp::now())? {
             return Ok(false);
         }
+        // Retention may be what frees a full disk.
+        let _room = (chore == Chore::Retention).then(|| Room::to_write(&self.dir));
         self.chain.lock().transaction(|log| match is_due(log.db(), log.now())? {
             true => write(log.db(), chore.as_str(), Some(log.now().as_millisecond())).map(|()| true),
             false => Ok(false),

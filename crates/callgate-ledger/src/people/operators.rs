@@ -105,8 +105,14 @@ impl Store {
     }
 
     pub fn record_failed_sign_ins(&self, count: u64) -> Result<(), Error> {
-        let rejection =
-            Rejection { agent: None, cause: "unauthenticated".into(), count, door: Door::Console, token: None };
+        let rejection = Rejection {
+            agent: None,
+            cause: "unauthenticated".into(),
+            count,
+            door: Door::Console,
+            token: None,
+            user: None,
+        };
         self.operate(|log| log.append(&rejection, Extras::default()).map(drop))
     }
 

@@ -92,7 +92,7 @@ async fn rotation_erasure_and_pruning_raise_no_false_alarm() {
     let checkpoints = story.tell().await;
     for payloads in [false, true] {
         let verified = against(&export(&story.store, payloads), story.store.public_key(), &checkpoints).unwrap();
-        assert_eq!((verified.checkpoints, verified.pruned_checkpoints, verified.keys, verified.pruned), (1, 1, 3, 9));
+        assert_eq!((verified.checkpoints, verified.pruned_checkpoints, verified.keys, verified.pruned), (1, 1, 3, 11));
     }
     verify_store(&story.store).unwrap();
 }

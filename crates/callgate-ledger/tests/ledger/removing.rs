@@ -130,7 +130,8 @@ async fn a_journal_that_cannot_be_emptied_is_reported_and_emptied_later() {
     keeper.erase(&Erase::Record(seq), drop).unwrap();
     assert!(keeper.sweep(&|_, _| Ok(())).unwrap().unwrap().contains("journal"));
     drop(reader);
-    assert_eq!(keeper.sweep(&|first, last| Ok(assert!(first <= seq && seq < last))).unwrap(), None);
+    let forget = |first, last| (first..last).contains(&seq).then_some(()).ok_or_else(String::new);
+    assert_eq!(keeper.sweep(&forget).unwrap(), None);
     assert!(!story.store.status().unwrap().unswept);
 }
 

@@ -103,7 +103,9 @@ impl Story {
 
     pub fn erase(&self, what: Erase) -> Erased {
         let keeper = self.keeper();
-        (keeper.erase(&what, drop).unwrap(), assert_eq!(keeper.sweep(&|_, _| Ok(())).unwrap(), None)).0
+        let erased = keeper.erase(&what, drop).unwrap();
+        assert_eq!(keeper.sweep(&|_, _| Ok(())).unwrap(), None);
+        erased
     }
 
     /// Returns a checkpoint of the past that is then pruned, and one of the end.
@@ -111,6 +113,7 @@ impl Story {
         let Self { store, operator, ledger } = self;
         self.find("anna", "old").await;
         let early = store.checkpoint().unwrap();
+        self.find("anna", "old").await;
         store.rotate_key(operator).unwrap();
         self.activate("second");
         self.find("anna", "old").await;

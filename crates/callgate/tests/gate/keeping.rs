@@ -151,9 +151,9 @@ fn on_a_full_disk_operators_can_act_and_calls_then_flow_again() {
     eventually(|| server.send("GET /healthz", &[], "").json()["disk"] == "low");
     assert_eq!(rig.run(&["log", "status"]).status.code(), Some(1));
     rig.ok(&["freeze", "tool", "up.read"]);
-    let received = rig.upstream.received().len();
-    assert_eq!(echo(&server, &large)["reason"], "record-unavailable");
-    assert_eq!((rig.upstream.received().len(), rig.records("decision").len()), (received, received));
+    fill_with_calls(&server);
+    assert!(report(&rig, &["log", "status"])["log"]["reserve_bytes"].as_u64().unwrap() > 11 << 20);
+    assert_eq!(rig.upstream.received().len(), rig.records("decision").len());
     rig.ok(&["log", "erase", "--before", "1ms", "--yes"]);
     assert_eq!(echo(&server, &large)["outcome"], "ok");
     assert_eq!(report(&rig, &["log", "status"])["ok"], true);
