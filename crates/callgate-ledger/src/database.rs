@@ -73,6 +73,20 @@ pub(crate) fn connect(dir: &Path) -> Result<Connection, Error> {
     Ok(connection)
 }
 
+/// Moves the journal into the database and cuts it to nothing. Calls wait while this waits for readers, so it gives up
+/// soon and tries again, and returns false in the end.
+pub(crate) fn empty_journal(dir: &Path) -> Result<bool, Error> {
+    let db = connect(dir)?;
+    db.busy_timeout(Duration::from_millis(50))?;
+    for _ in 0..40 {
+        if !db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))? {
+            return Ok(true);
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    Ok(false)
+}
+
 fn wait(tries: i32) -> bool {
     std::thread::sleep(RETRY);
     tries < TRIES

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::open_private;
-use crate::Store;
+use crate::{Store, database};
 
 const RESERVE: &str = "reserve";
 
@@ -88,6 +88,8 @@ impl Room {
 
 impl Drop for Room {
     fn drop(&mut self) {
+        // The database may have grown into the reserve by a copy of the journal, whose own room calls would then reuse.
+        drop(database::empty_journal(&self.dir));
         fill(&self.reserve, &self.dir);
     }
 }

@@ -79,7 +79,7 @@ impl Keeper<'_> {
     /// One bounded transaction, which gives the pages that it frees back to the disk. Calls then have the store for as
     /// long again.
     fn step<T>(&self, work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>) -> Result<T, Error> {
-        let (room, started) = (Room::to_write(&self.store.dir), Instant::now());
+        let started = Instant::now();
         let value = self.store.operate(|log| {
             let value = work(log)?;
             log.db()
@@ -88,10 +88,6 @@ impl Keeper<'_> {
                 .try_for_each(|page| page)?;
             Ok(value)
         })?;
-        if room.is_some() {
-            self.empty_journal()?;
-        }
-        drop(room);
         std::thread::sleep(started.elapsed().min(Duration::from_millis(100)));
         Ok(value)
     }

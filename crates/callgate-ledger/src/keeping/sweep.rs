@@ -1,12 +1,10 @@
 //! Wipes what a removal leaves behind: data derived from the log, and old pages in the journal. What is still to be
 //! wiped is noted with the removal itself, so that a later sweep makes up for one that failed.
 
-use std::time::Duration;
-
 use rusqlite::Connection;
 
 use super::{Keeper, Room, notes};
-use crate::Error;
+use crate::{Error, database};
 
 const FIRST: &str = "unswept-first";
 const LAST: &str = "unswept-last";
@@ -20,7 +18,7 @@ impl Keeper<'_> {
         let Some((first, last)) = unswept(&self.db)? else { return Ok(None) };
         let _room = Room::to_write(&self.store.dir);
         let in_use = || "the log is being read, so its journal could not be emptied".to_owned();
-        let journal = (!self.empty_journal()?).then(in_use);
+        let journal = (!database::empty_journal(&self.store.dir)?).then(in_use);
         let left = forget(first, last).err().or(journal);
         if left.is_none() {
             self.store
@@ -29,19 +27,6 @@ impl Keeper<'_> {
                 .transaction(|log| [FIRST, LAST].iter().try_for_each(|name| notes::write(log.db(), name, None)))?;
         }
         Ok(left)
-    }
-
-    /// Calls wait while this waits for readers, so it gives up soon and tries again.
-    pub(super) fn empty_journal(&self) -> Result<bool, Error> {
-        let db = crate::database::connect(&self.store.dir)?;
-        db.busy_timeout(Duration::from_millis(50))?;
-        for _ in 0..40 {
-            if !db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))? {
-                return Ok(true);
-            }
-            std::thread::sleep(Duration::from_millis(50));
-        }
-        Ok(false)
     }
 }
 

@@ -150,8 +150,10 @@ fn on_a_full_disk_operators_can_act_and_calls_then_flow_again() {
     fill_the_rest("a");
     eventually(|| server.send("GET /healthz", &[], "").json()["disk"] == "low");
     assert_eq!(rig.run(&["log", "status"]).status.code(), Some(1));
-    rig.ok(&["freeze", "tool", "up.read"]);
-    fill_with_calls(&server);
+    for tool in ["up.read", "up.write", "up.remove", "up.fail"] {
+        rig.ok(&["freeze", "tool", tool]);
+        fill_with_calls(&server);
+    }
     assert!(report(&rig, &["log", "status"])["log"]["reserve_bytes"].as_u64().unwrap() > 11 << 20);
     assert_eq!(rig.upstream.received().len(), rig.records("decision").len());
     rig.ok(&["log", "erase", "--before", "1ms", "--yes"]);
