@@ -6,10 +6,23 @@ use serde_json::json;
 
 /// What would lift a refusal. Agents are never told this.
 pub fn remedy(decision: &record::Decision<'_>) -> String {
-    let (agent, tool) = (&decision.agent, decision.tool.as_deref().unwrap_or("the tool"));
+    let tool = decision.tool.as_deref();
+    let by_hand = match decision.reason {
+        Reason::ApprovalPending if decision.gates.verdict(Gate::Data) == Some(Verdict::Ask) => Some(format!(
+            "answer the request with `callgate approvals`, or set `flow_approval = false` on {} if nothing can leave through it",
+            tool.unwrap_or("the tool")
+        )),
+        Reason::PolicyForbid | Reason::PolicyError => Some(format!("change the rule {}", decision.rules.join(", "))),
+        reason => remedy_for(reason, &decision.agent, tool),
+    };
+    by_hand.unwrap_or_default()
+}
+
+pub(crate) fn remedy_for(reason: Reason, agent: &str, tool: Option<&str>) -> Option<String> {
+    let tool = tool.unwrap_or("the tool");
     let widen =
         |list: &str| format!("add the target to `{list}` in [agent.{agent}], and in its task if that has its own");
-    match decision.reason {
+    Some(match reason {
         Reason::SchemaChanged => "review the change with `callgate pin`".to_owned(),
         Reason::ScopeTool if !tool.contains('.') => {
             "use the tool's id, `upstream.tool`, in the JSON API; or declare and grant it".to_owned()
@@ -23,11 +36,6 @@ pub fn remedy(decision: &record::Decision<'_>) -> String {
             format!("add the class to `accepts` of {tool}")
         }
         Reason::DlpBudget => "raise the upstream's `budget`".to_owned(),
-        Reason::ApprovalPending if decision.gates.verdict(Gate::Data) == Some(Verdict::Ask) => {
-            format!(
-                "answer the request with `callgate approvals`, or set `flow_approval = false` on {tool} if nothing can leave through it"
-            )
-        }
         Reason::ScopeResource => widen("resources"),
         Reason::ScopePrompt => widen("prompts"),
         Reason::ScopeRate => format!("raise `rate` in [agent.{agent}]"),
@@ -38,13 +46,21 @@ pub fn remedy(decision: &record::Decision<'_>) -> String {
         Reason::ScopeEmail => widen("emails"),
         Reason::ScopeName => widen("names"),
         Reason::ScopeTable => widen("tables"),
-        Reason::PolicyForbid | Reason::PolicyError => format!("change the rule {}", decision.rules.join(", ")),
         Reason::PolicyNoPermit => format!("add a `permit` rule for Action::\"{tool}\""),
         Reason::RiskScore => format!("`callgate risk {agent}` shows why, and `--reset` clears its history"),
         Reason::ScopeFrozen => "`callgate freeze` lists what is frozen, and `callgate unfreeze` lifts it".to_owned(),
         Reason::ApprovalPending => "answer the request with `callgate approvals`".to_owned(),
-        _ => String::new(),
-    }
+        _ => return None,
+    })
+}
+
+/// Whether `callgate allow` can draft an exception for a refusal of this kind.
+pub fn has_exception(decision: &record::Decision<'_>) -> bool {
+    use Reason as R;
+    let listed = [R::ScopeTool, R::ScopePath, R::ScopeHost, R::ScopeEmail, R::ScopeName, R::ScopeTable, R::ScopeTarget];
+    let others = [R::ScopeSqlFunction, R::DlpSecret, R::DlpIdentity, R::PolicyForbid, R::PolicyNoPermit];
+    listed.iter().chain(&others).any(|reason| *reason == decision.reason)
+        || (decision.reason == R::ApprovalPending && decision.gates.verdict(Gate::Policy) == Some(Verdict::Ask))
 }
 
 pub fn describe_outcome(decision: &record::Decision<'_>, outcome: Option<Outcome>) -> String {

@@ -2,11 +2,18 @@
 
 mod activations;
 pub mod diff;
+pub mod cases;
+pub mod draft;
 mod explain;
 pub mod history;
+mod recorded;
 mod replay;
+mod traffic;
+pub mod usage;
 
 pub use activations::{Activations, Active};
-pub use explain::{describe_outcome, remedy};
+pub use explain::{describe_outcome, has_exception, remedy};
 pub use history::{Bucket, Error as HistoryError, History, Hit, Point, Query, RuleChange, Tallies, Tally, parse_time};
+pub use recorded::{Finder, Gaps, Recorded, Wanted};
 pub use replay::{Difference, Replay, Report};
+pub use traffic::{Coverage, Holder, Selection};

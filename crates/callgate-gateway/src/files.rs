@@ -65,7 +65,8 @@ impl Location {
     }
 }
 
-fn real(path: &str) -> String {
+/// An absolute path with its links followed.
+pub fn real(path: &str) -> String {
     resolve::path(path).map_or_else(|_| path.to_owned(), |resolved| resolved.real)
 }
 

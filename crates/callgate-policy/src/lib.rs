@@ -39,9 +39,12 @@ pub use lock::{Lock, Server, changed_parts};
 pub use problem::{Problem, Problems};
 pub use risk::{Explained, ExplainedAxis, Profile, Risk, Threshold, explain_risk};
 pub use schema::adjust::Clamped;
+pub use rules::outline::{RuleKind, RuleOutline};
 pub use schema::mirror::Mirrored;
 pub use scope::Target;
-pub use scope::paths::absolute_path;
+pub use scope::grants::{Grants, Narrow};
+pub use scope::need::{ListKey, Need};
+pub use scope::paths::{absolute_path, normalise as normalise_path};
 pub use source::{LOCK_FILE, RULE_EXTENSION, Site, Source};
 pub use state::{Frozen, Recalled, Session, State};
 

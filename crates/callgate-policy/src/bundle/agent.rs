@@ -195,6 +195,6 @@ impl Lists<'_> {
     }
 }
 
-fn split_sign(entry: &str) -> (bool, &str) {
+pub(crate) fn split_sign(entry: &str) -> (bool, &str) {
     entry.trim().strip_prefix('!').map_or((false, entry.trim()), |rest| (true, rest.trim_start()))
 }

@@ -106,7 +106,7 @@ impl Manifest {
         })
     }
 
-    pub(crate) fn classes(&self) -> impl Iterator<Item = &str> + Clone {
+    pub fn classes(&self) -> impl Iterator<Item = &str> + Clone {
         let own = self.detect.patterns.keys().chain(self.detect.fields.keys()).map(|class| class.get_ref().as_str());
         CLASSES.iter().map(|(class, _)| *class).chain(own)
     }

@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 pub use self::agent::Agent;
+pub(crate) use self::agent::split_sign;
 pub use self::relayed::Method;
 pub(crate) use self::tool::TargetField;
 pub use self::tool::Tool;
@@ -141,6 +142,10 @@ impl Bundle {
 
     pub fn lock(&self) -> &Lock {
         &self.lock
+    }
+
+    pub fn detector(&self) -> &Detector {
+        &self.detector
     }
 
     pub fn rule_count(&self) -> usize {

@@ -61,7 +61,7 @@ impl TryFrom<toml::Value> for Exception {
 
 impl Exception {
     /// `path` is the keys that lead to a value. A field names the last of them.
-    pub(crate) fn covers(&self, class: &str, path: &[String]) -> bool {
+    pub fn covers(&self, class: &str, path: &[String]) -> bool {
         let at_field = |field: &String| {
             let mut keys = path.iter().rev();
             field.rsplit('.').all(|key| keys.next().is_some_and(|own| own == key.trim_end_matches("[]")))

@@ -267,7 +267,7 @@ impl Tool {
 impl Manifest {
     pub fn parse(name: &str, text: &str) -> Result<Self, Problems> {
         let file = File { name, text };
-        let mut manifest: Self = toml::from_str(text).map_err(|error| explain(file, &error))?;
+        let mut manifest: Self = from_toml(name, text)?;
         for (name, tool) in
             manifest.upstream.values_mut().flat_map(|upstream| &mut upstream.tool).filter(|(_, tool)| tool.free_sql)
         {
@@ -308,6 +308,11 @@ impl Manifest {
             .flat_map(|entry| entry.sqlite.iter().chain(entry.mirror.iter().flat_map(|mirror| &mirror.file)));
         files.chain(data).map(String::as_str)
     }
+}
+
+/// Reads any TOML file that people write, with its fault in their words.
+pub fn from_toml<T: serde::de::DeserializeOwned>(name: &str, text: &str) -> Result<T, Problem> {
+    toml::from_str(text).map_err(|error| explain(File { name, text }, &error))
 }
 
 /// Turns serde's "unknown field `x`, expected one of `a`, `b`" into a suggestion.

@@ -5,6 +5,7 @@ mod entities;
 mod exact;
 mod literals;
 mod memo;
+pub(crate) mod outline;
 mod parse;
 mod reads;
 mod validate;

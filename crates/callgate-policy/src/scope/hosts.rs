@@ -57,7 +57,7 @@ impl HostPattern {
     }
 
     /// What a pattern leaves unsaid is narrow in a grant and wide in an exclusion.
-    fn matches(&self, address: &Address, wide: bool) -> bool {
+    pub(super) fn matches(&self, address: &Address, wide: bool) -> bool {
         let url = &address.url;
         let scheme = match &self.scheme {
             Some(scheme) => scheme == url.scheme() || address.bare,
@@ -74,6 +74,18 @@ impl HostPattern {
             PortMatch::Default => wide || url.port().is_none(),
         };
         scheme && host && port
+    }
+
+    /// The part of this pattern that is one address's. Nothing if it names one host and port already.
+    pub(super) fn narrowed(&self, address: &Address) -> Option<String> {
+        let scheme = self.scheme.as_deref().unwrap_or(address.url.scheme());
+        let port = match (&self.host, &self.port) {
+            (_, PortMatch::Any) => address.url.port(),
+            (HostMatch::Exact(_), _) => return None,
+            (_, PortMatch::Exact(port)) => Some(*port),
+            (_, PortMatch::Default) => None,
+        };
+        Some(format!("{scheme}://{}{}", address.host, port.map(|port| format!(":{port}")).unwrap_or_default()))
     }
 }
 

@@ -1,9 +1,11 @@
 //! The scope gate: the tool, and everything that its arguments point at, must be on the agent's and the task's lists.
 
 pub(crate) mod emails;
+pub(crate) mod grants;
 pub(crate) mod hosts;
 pub(crate) mod limits;
 pub(crate) mod lists;
+pub(crate) mod need;
 pub(crate) mod paths;
 pub(crate) mod protected;
 pub(crate) mod relayed;

@@ -87,6 +87,17 @@ impl PathPattern {
         if wild.is_empty() { self.real.clone() } else { format!("{}/{wild}", self.real.trim_end_matches('/')) }
     }
 
+    /// For a grant that covers `path`: its root as written, and the rest of the path below that.
+    pub(super) fn split<'a>(&self, path: &'a str, remote: bool) -> Option<(&str, &'a str)> {
+        let root = if remote { &self.written } else { &self.real };
+        self.rest_of(root, path).filter(|_| self.covers(root, path)).map(|rest| (self.written.as_str(), rest))
+    }
+
+    /// Whether it covers everything below its root.
+    pub(super) fn is_tree(&self) -> bool {
+        self.rest.is_empty()
+    }
+
     fn rest_of<'a>(&self, root: &str, path: &'a str) -> Option<&'a str> {
         // Folders above the bundle's are not searched, or a project inside `secrets/` would be excluded whole.
         if self.floats { Some(after_common_folder(path, root)) } else { below(path, root) }
@@ -176,7 +187,7 @@ pub(super) fn remote_path(text: &str) -> Result<String, &'static str> {
 }
 
 /// Removes dot segments and repeated slashes by text alone.
-pub(crate) fn normalise(path: &str) -> String {
+pub fn normalise(path: &str) -> String {
     let absolute = path.starts_with('/');
     let mut parts = Vec::new();
     for part in path.split('/') {

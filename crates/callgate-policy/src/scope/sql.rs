@@ -63,27 +63,32 @@ impl List<Word> {
 
     /// A grant covers a table with or without the default schema. An exclusion covers it in any schema, and quoted.
     pub fn admits_table(&self, table: &str, dialect: Option<Dialect>) -> Answer {
-        let default = match dialect {
-            Some(Dialect::Postgres) => "public.",
-            Some(Dialect::Sqlite) => "main.",
-            Some(Dialect::Mysql) | None => "",
-        };
-        let other_name = match table.strip_prefix(default).filter(|_| table.contains('.')) {
-            _ if dialect == Some(Dialect::Postgres)
-                && table.starts_with("pg_")
-                && !table.strip_prefix("pg_catalog.").unwrap_or(table).contains('.') =>
-            {
-                "pg_catalog".to_owned()
-            }
-            Some(bare) => bare.to_owned(),
-            None if table.contains('.') => table.to_owned(),
-            None => format!("{default}{table}"),
-        };
+        let other_name = other_name(table, dialect);
         let bare: String = table.chars().filter(|c| !c.is_whitespace() && !"\"`[]".contains(*c)).collect();
         let endings = || bare.match_indices('.').filter_map(|(at, _)| bare.get(at + 1..)).chain([&*bare, &*other_name]);
         self.answer(
             |word| word.matches(table) || word.matches(&other_name),
             |word| endings().any(|name| word.matches(name)),
         )
+    }
+}
+
+/// The same table with the default schema added or taken away.
+pub(super) fn other_name(table: &str, dialect: Option<Dialect>) -> String {
+    let default = match dialect {
+        Some(Dialect::Postgres) => "public.",
+        Some(Dialect::Sqlite) => "main.",
+        Some(Dialect::Mysql) | None => "",
+    };
+    match table.strip_prefix(default).filter(|_| table.contains('.')) {
+        _ if dialect == Some(Dialect::Postgres)
+            && table.starts_with("pg_")
+            && !table.strip_prefix("pg_catalog.").unwrap_or(table).contains('.') =>
+        {
+            "pg_catalog".to_owned()
+        }
+        Some(bare) => bare.to_owned(),
+        None if table.contains('.') => table.to_owned(),
+        None => format!("{default}{table}"),
     }
 }
