@@ -5,7 +5,7 @@ use callgate_policy::{Gate, Reason, Verdict};
 use serde_json::json;
 
 /// What would lift a refusal. Agents are never told this.
-pub fn remedy(decision: &record::Decision<'_>) -> String {
+pub fn remedy(id: &str, decision: &record::Decision<'_>) -> String {
     let tool = decision.tool.as_deref();
     let by_hand = match decision.reason {
         Reason::ApprovalPending if decision.gates.verdict(Gate::Data) == Some(Verdict::Ask) => Some(format!(
@@ -15,7 +15,8 @@ pub fn remedy(decision: &record::Decision<'_>) -> String {
         Reason::PolicyForbid | Reason::PolicyError => Some(format!("change the rule {}", decision.rules.join(", "))),
         reason => remedy_for(reason, &decision.agent, tool),
     };
-    by_hand.unwrap_or_default()
+    let drafted = has_exception(decision).then(|| format!("`callgate allow {id}` drafts a narrow exception"));
+    Vec::from_iter(drafted.into_iter().chain(by_hand)).join("; or ")
 }
 
 pub(crate) fn remedy_for(reason: Reason, agent: &str, tool: Option<&str>) -> Option<String> {
@@ -55,7 +56,7 @@ pub(crate) fn remedy_for(reason: Reason, agent: &str, tool: Option<&str>) -> Opt
 }
 
 /// Whether `callgate allow` can draft an exception for a refusal of this kind.
-pub fn has_exception(decision: &record::Decision<'_>) -> bool {
+fn has_exception(decision: &record::Decision<'_>) -> bool {
     use Reason as R;
     let listed = [R::ScopeTool, R::ScopePath, R::ScopeHost, R::ScopeEmail, R::ScopeName, R::ScopeTable, R::ScopeTarget];
     let others = [R::ScopeSqlFunction, R::DlpSecret, R::DlpIdentity, R::PolicyForbid, R::PolicyNoPermit];

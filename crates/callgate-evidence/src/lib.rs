@@ -1,8 +1,8 @@
 //! What can be found in the log, and proved from it alone.
 
 mod activations;
-pub mod diff;
 pub mod cases;
+pub mod diff;
 pub mod draft;
 mod explain;
 pub mod history;
@@ -12,7 +12,7 @@ mod traffic;
 pub mod usage;
 
 pub use activations::{Activations, Active};
-pub use explain::{describe_outcome, has_exception, remedy};
+pub use explain::{describe_outcome, remedy};
 pub use history::{Bucket, Error as HistoryError, History, Hit, Point, Query, RuleChange, Tallies, Tally, parse_time};
 pub use recorded::{Finder, Gaps, Recorded, Wanted};
 pub use replay::{Difference, Replay, Report};

@@ -15,7 +15,7 @@ pub struct Recorded {
     pub id: String,
     /// Absent where the caller asked for something that is no tool's name.
     pub(crate) tool: Option<String>,
-    pub(crate) reason: Reason,
+    pub reason: Reason,
     pub(crate) rules: Vec<Arc<str>>,
     /// It was allowed because a person had agreed.
     pub(crate) approved: bool,
@@ -34,6 +34,7 @@ pub struct Finder {
     gaps: Gaps,
 }
 
+#[derive(Clone)]
 pub enum Wanted {
     /// By id or sequence number.
     Record(String),

@@ -26,7 +26,11 @@ pub struct Coverage {
     pub from: Option<i64>,
     #[serde(serialize_with = "as_clock")]
     pub to: Option<i64>,
+    #[serde(skip)]
     pub unreadable_lines: u64,
+    /// Whether a checkpoint ended the log, as one ends every export.
+    #[serde(skip)]
+    pub closed: bool,
 }
 
 pub(crate) fn as_clock<S: Serializer>(unix_ms: &Option<i64>, output: S) -> Result<S::Ok, S::Error> {
@@ -61,6 +65,7 @@ impl Traffic {
             Line::Unreadable(_) => Some(None),
             _ => None,
         });
+        self.coverage.closed = matches!(lines.last(), Some(Line::Checkpoint { .. }));
         let mut events = Vec::with_capacity(lines.len());
         for event in parsed.into_iter().flatten() {
             let Some(mut event) = event else {

@@ -36,6 +36,14 @@ pub enum Command {
     },
     /// Validate the bundle
     Check,
+    /// Run the bundle's test cases, or draft one from the log
+    Test(commands::test::Flags),
+    /// Show how rules and grants have been used: hits, routine approvals, and what is idle
+    Rules(commands::drafts::Period),
+    /// Draft the narrowest manifest that covers the recorded calls
+    Learn(commands::learn::Flags),
+    /// Draft the one narrow exception for one refusal
+    Allow(commands::allow::Flags),
     /// Show where the detectors find personal data and secrets
     Scan {
         /// UTF-8 text files; standard input if there are none

@@ -1,5 +1,6 @@
 //! Finds the bundle and the state folder that a command works on.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use callgate_gateway::files::Location;
@@ -51,6 +52,22 @@ fn default_state(dir: &Path, manifest: &str) -> Result<PathBuf, Failure> {
     let digest = Source { manifest: dir.join(manifest).to_string_lossy().into_owned(), ..Source::default() }.digest();
     let name: String = dir.file_name().unwrap_or_default().to_string_lossy().chars().take(40).collect();
     Ok(base.data_dir().join("callgate").join(format!("{name}-{digest:.12}")))
+}
+
+/// A process that starts meanwhile reads the old file or the new one, never half of either. A link stays a link.
+pub fn replace_file(path: &Path, text: &str) -> Result<(), Failure> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let draft =
+        path.with_file_name(format!(".{}.{}", path.file_name().unwrap_or_default().display(), std::process::id()));
+    let write = || {
+        let mut file = std::fs::File::create(&draft)?;
+        path.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
+        file.write_all(text.as_bytes()).and_then(|()| file.sync_all()).and_then(|()| std::fs::rename(&draft, &path))
+    };
+    write().map_err(|error| {
+        drop(std::fs::remove_file(&draft));
+        Failure::Usage(format!("cannot write {}: {error}", path.display()))
+    })
 }
 
 impl Who {

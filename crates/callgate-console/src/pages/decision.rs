@@ -86,7 +86,9 @@ pub fn show(context: &Context<'_>, id: &str) -> Result<Page, Problem> {
         steps: Gate::ALL.iter().map(step).collect(),
         rules: decision.rules.iter().map(|id| rule(id)).collect(),
         outcome: Prose::sentence(describe_outcome(&decision, hit.outcome.clone())),
-        remedy: Some(remedy(&decision)).filter(|text| !text.is_empty() && hit.approval.is_none()).map(Prose::sentence),
+        remedy: Some(remedy(&hit.id, &decision))
+            .filter(|text| !text.is_empty() && hit.approval.is_none())
+            .map(Prose::sentence),
         votes: votes.iter().filter_map(|vote| Row::of(vote, private)).collect(),
         radar: decision.risk.map(|risk| Radar::new(risk.axes)),
         private,

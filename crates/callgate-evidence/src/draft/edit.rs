@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use callgate_policy::text::visible;
+use callgate_policy::text::is_hidden;
 use toml_edit::{Array, Document, Item, Value};
 
 /// A list that was on one line is broken up beyond this.
@@ -13,7 +13,7 @@ pub(crate) fn string(text: &str) -> String {
     let escaped = text.chars().map(|c| match c {
         '"' | '\\' => format!("\\{c}"),
         '\n' => "\\n".to_owned(),
-        _ if visible(c.encode_utf8(&mut [0; 4])).starts_with('\\') => format!("\\U{:08X}", u32::from(c)),
+        _ if is_hidden(c) => format!("\\U{:08X}", u32::from(c)),
         _ => c.to_string(),
     });
     format!("\"{}\"", escaped.collect::<String>())

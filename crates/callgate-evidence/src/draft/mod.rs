@@ -1,15 +1,14 @@
 //! Drafts changes to a bundle for a person to review. Nothing here writes a file.
 
-mod condition;
+mod allow;
 mod edit;
-mod exception;
 mod learn;
 mod patch;
 
 use callgate_policy::{Bundle, Problems, Site, Source};
 
+pub use self::allow::{Draft, Exception, exception};
 pub(crate) use self::edit::{key, string};
-pub use self::exception::{Exception, exception};
 pub use self::learn::{Check, Learner, Learnt, Note};
 pub use self::patch::Patch;
 

@@ -15,7 +15,7 @@ use self::asks::Asks;
 pub use self::asks::{Answers, Cause};
 pub use self::report::{Asked, HolderUse, Report, RuleUse, Unused};
 use crate::traffic::{Event, Traffic};
-use crate::{Holder, Selection};
+use crate::{Coverage, Holder, Selection};
 
 /// What stays the same about a rule from one version to the next: its `@id`, or else its text.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -82,6 +82,10 @@ impl Usage {
                 self.asks.answer(id, answer.status);
             }
         }
+    }
+
+    pub fn coverage(&self) -> &Coverage {
+        &self.traffic.coverage
     }
 
     fn activate(&mut self, bundle: Option<&Bundle>, now: i64) {

@@ -68,9 +68,9 @@ pub struct Unused {
 
 impl Report {
     pub fn found_something(&self) -> bool {
-        self.rules.iter().any(|rule| rule.hits == 0)
-            || self.asks.iter().any(|ask| ask.routine)
-            || self.callers.iter().any(|caller| !caller.unused.is_empty())
+        let idle =
+            self.rules.iter().any(|rule| rule.hits == 0) || self.callers.iter().any(|caller| !caller.unused.is_empty());
+        (idle && self.coverage.decisions > 0) || self.asks.iter().any(|ask| ask.routine)
     }
 }
 

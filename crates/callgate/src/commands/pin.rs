@@ -1,7 +1,6 @@
 //! `callgate pin`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 use std::sync::Arc;
 
 use callgate_gateway::files::Location;
@@ -16,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::cli::Cli;
 use crate::failure::{Failure, Found, count, say};
-use crate::{process, trace};
+use crate::{place, process, trace};
 
 #[derive(Default, Serialize)]
 struct Changes {
@@ -39,7 +38,7 @@ pub fn run(cli: &Cli, check_only: bool) -> Result<Found, Failure> {
     let text = lock.render();
     let differs = source.lock.is_none() || lock != old;
     if differs && !check_only {
-        write_lock(&location, &text)?;
+        place::replace_file(&location.dir.join(LOCK_FILE), &text)?;
     }
     if cli.json {
         say!(
@@ -119,20 +118,6 @@ async fn list(endpoint: Endpoint, store: Option<Arc<Store>>) -> Result<(Server, 
         .into_iter()
         .filter_map(|tool| Some((tool.get("name")?.as_str()?.to_owned(), tool)));
     Ok((connection.server().clone(), named.collect()))
-}
-
-/// A process that starts meanwhile reads the old lock or the new one, never half of either.
-fn write_lock(location: &Location, text: &str) -> Result<(), Failure> {
-    let (path, draft) =
-        (location.dir.join(LOCK_FILE), location.dir.join(format!(".{LOCK_FILE}.{}", std::process::id())));
-    let write = || {
-        let mut file = std::fs::File::create(&draft)?;
-        file.write_all(text.as_bytes()).and_then(|()| file.sync_all()).and_then(|()| std::fs::rename(&draft, &path))
-    };
-    write().map_err(|error| {
-        drop(std::fs::remove_file(&draft));
-        Failure::Usage(format!("cannot write {}: {error}", path.display()))
-    })
 }
 
 impl Changes {

@@ -32,7 +32,7 @@ pub fn run(store: &Arc<Store>, id: &str, json: bool) -> Result<(), Failure> {
     match decision {
         Some(decision) => {
             let payload = entry.payload.as_deref().and_then(|payload| serde_json::from_str(payload).ok());
-            explain(&decision, payload.as_ref())?;
+            explain(&record.id, &decision, payload.as_ref())?;
             row("approval", record.links.approval.as_deref().unwrap_or_default())?;
             let outcome = outcome.and_then(|entry| {
                 serde_json::from_str::<Record<'_, Outcome>>(&entry.record).ok().map(|record| record.body)
@@ -64,7 +64,7 @@ fn print_json(entry: &Entry, outcome: Option<&Entry>, result: Option<&str>) -> s
     )
 }
 
-fn explain(decision: &record::Decision<'_>, payload: Option<&Payload<'_>>) -> std::io::Result<()> {
+fn explain(id: &str, decision: &record::Decision<'_>, payload: Option<&Payload<'_>>) -> std::io::Result<()> {
     row("decision", &format!("{} ({})", decision.decision, decision.reason))?;
     row("caller", &payload.map_or_else(|| decision.agent.to_string(), |payload| payload.call.caller.to_string()))?;
     row("tool", decision.tool.as_deref().or(payload.map(|payload| payload.call.tool.as_str())).unwrap_or_default())?;
@@ -86,7 +86,7 @@ fn explain(decision: &record::Decision<'_>, payload: Option<&Payload<'_>>) -> st
     row("session", call.claims.session.as_deref().unwrap_or_default())?;
     row("justification", call.claims.justification.as_deref().unwrap_or_default())?;
     row("agent was told", message.as_deref().unwrap_or_default())?;
-    row("to allow it", &remedy(decision))
+    row("to allow it", &remedy(id, decision))
 }
 
 fn list_members(record: &Record<'_, &RawValue>, entry: &Entry) -> std::io::Result<()> {

@@ -153,16 +153,10 @@ impl<'a> Narrowing<'a> {
             normalise_path(&absolute_path(&plain, self.disk.site).unwrap_or(plain))
         };
         let (wide, narrow) = (root(entry), root(part));
-        let real = (self.disk.real)(&wide);
-        match narrow.strip_prefix(&wide) {
-            Some(rest) => (self.disk.real)(&narrow) != normalise_path(&format!("{real}/{rest}")),
-            // The part is the entry's root alone, in braces, where a link is not followed.
-            None => {
-                (self.disk.real)(&narrow).trim_end_matches('/').to_owned()
-                    + wide.strip_prefix(narrow.trim_end_matches('/')).unwrap_or_default()
-                    != real
-            }
-        }
+        // The entry's own root in braces starts above it, and is no longer followed if it is a link.
+        let (upper, lower) = if narrow.starts_with(&wide) { (wide, narrow) } else { (narrow, wide) };
+        let rest = lower.strip_prefix(&upper).unwrap_or_default();
+        (self.disk.real)(&lower) != normalise_path(&format!("{}/{rest}", (self.disk.real)(&upper)))
     }
 
     fn note(&mut self, holder: &Holder, text: String) {

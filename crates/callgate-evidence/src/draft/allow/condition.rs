@@ -34,10 +34,9 @@ pub(super) fn like(
         }
     }
     let has_targets = !sets.is_empty();
-    findings
-        .sql
-        .iter()
-        .for_each(|sql| drop(sets.entry("sql.statements".to_owned()).or_default().insert(&sql.statement)));
+    for sql in &findings.sql {
+        sets.entry("sql.statements".to_owned()).or_default().insert(&sql.statement);
+    }
     for (name, values) in sets {
         let values = json!(values);
         let literal = literal(&values).filter(|_| !is_protected(bundle, &values));

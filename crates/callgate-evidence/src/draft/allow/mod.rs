@@ -1,14 +1,18 @@
 //! Drafts the narrowest change that lifts one refusal.
 
+mod advice;
+mod condition;
+mod rules;
+
 use callgate_detect::Group;
+use callgate_policy::manifest::Effect;
 use callgate_policy::text::{listed, quoted};
 use callgate_policy::{
-    Bundle, Case, Decision, Facts, Findings, ListKey, Method, Need, Problems, Reason, RuleKind, Source, Tool, decide,
-    inspect,
+    Bundle, Case, Decision, Facts, Findings, ListKey, Method, Need, Problems, Reason, Source, Tool, decide, inspect,
 };
 
+use super::Disk;
 use super::edit::{Table, string};
-use super::{Disk, condition};
 use crate::cases::resolve_paths;
 use crate::{Holder, Recorded};
 
@@ -18,8 +22,15 @@ const MAX_ROUNDS: usize = 10;
 pub struct Exception {
     /// Under the bundle on disk, which may differ from the record.
     pub before: Decision,
-    /// The changed bundle, what it grants in words, and the decision under it. Otherwise why there is none.
-    pub draft: Result<(Source, Vec<String>, Decision), String>,
+    /// Or what to do instead.
+    pub draft: Result<Draft, String>,
+}
+
+pub struct Draft {
+    pub source: Source,
+    /// What it adds, in words.
+    pub grants: Vec<String>,
+    pub decision: Decision,
 }
 
 struct Judged<'a> {
@@ -49,7 +60,7 @@ impl<'a> Judged<'a> {
         Ok(Self { recorded, bundle, facts, findings, decision })
     }
 
-    fn lift(mut self, disk: Disk<'_>) -> Result<(Source, Vec<String>, Decision), String> {
+    fn lift(mut self, disk: Disk<'_>) -> Result<Draft, String> {
         let (reason, mut grants) = (self.decision.reason(), Vec::new());
         for _ in 0..MAX_ROUNDS {
             let mut source = self.bundle.source().clone();
@@ -58,7 +69,7 @@ impl<'a> Judged<'a> {
             self = disk.load(&source).and_then(|_| Self::new(&source, disk, self.recorded)).map_err(broken)?;
             let asked_otherwise = reason == Reason::ApprovalPending && self.stopping_rules().next().is_none();
             if self.decision.reason() != reason || asked_otherwise {
-                return Ok((source, grants, self.decision));
+                return Ok(Draft { source, grants, decision: self.decision });
             }
         }
         Err(format!("it would take more than {MAX_ROUNDS} exceptions, so write a pattern or a rule by hand"))
@@ -86,7 +97,7 @@ impl<'a> Judged<'a> {
     fn add_tool(&self, tool: &Tool, source: &mut Source) -> Result<Vec<String>, String> {
         let agent = &self.recorded.payload.call.caller.agent;
         let read_only = self.bundle.manifest().agent.get(agent.as_str()).is_some_and(|agent| agent.read_only);
-        if read_only && tool.effect != callgate_policy::manifest::Effect::Read {
+        if read_only && tool.effect != Effect::Read {
             return Err(format!(
                 "agent {} is `read_only`; give this work to another agent, or take that out",
                 quoted(agent)
@@ -157,76 +168,6 @@ impl<'a> Judged<'a> {
             quoted(&field),
             quoted(&tool.id)
         )])
-    }
-
-    /// Last first, so that an edit moves no rule that is still to be edited.
-    fn stopping_rules(&self) -> impl Iterator<Item = callgate_policy::RuleOutline<'_>> {
-        let kind = if self.decision.reason() == Reason::PolicyForbid { RuleKind::Forbid } else { RuleKind::Approval };
-        let matched = |id: &str| self.decision.rules.iter().any(|rule| **rule == *id);
-        self.bundle.outline().rev().filter(move |rule| rule.kind == kind && matched(rule.id))
-    }
-
-    /// The tests of the agent and of the tool.
-    fn head(&self, tool: &Tool) -> [String; 2] {
-        let agent = condition::string(&self.recorded.payload.call.caller.agent);
-        [format!("principal == Agent::{agent}"), format!("action == Action::{}", condition::string(&tool.id))]
-    }
-
-    fn except(&self, tool: &Tool, source: &mut Source) -> Result<Vec<String>, String> {
-        let mut lifted = Vec::new();
-        for rule in self.stopping_rules() {
-            let terms = condition::like(&self.bundle, &self.recorded.payload.call, &self.findings, &rule.reads())?;
-            let terms = [vec![self.head(tool).join(" && ")], terms].concat().join(" &&\n    ");
-            let end = rule.span().start + rule.text.rfind(';').unwrap_or(rule.text.len());
-            let text = source.rules.get_mut(rule.file).ok_or("its rule file is missing")?;
-            text.insert_str(end, &format!("\nunless {{\n    {terms}\n}}"));
-            lifted.push(format!("an exception from rule {} for calls like this one", quoted(rule.id)));
-        }
-        Ok(lifted)
-    }
-
-    fn permit(&self, tool: &Tool, source: &mut Source) -> Result<Vec<String>, String> {
-        let terms = condition::like(&self.bundle, &self.recorded.payload.call, &self.findings, &[])?;
-        let when =
-            if terms.is_empty() { String::new() } else { format!("\nwhen {{\n    {}\n}}", terms.join(" &&\n    ")) };
-        let file = self.bundle.outline().rev().find(|rule| rule.kind == RuleKind::Permit).map(|rule| rule.file);
-        let (_, text) = (source.rules.iter_mut().find(|(name, _)| file.is_none_or(|file| file == *name)))
-            .ok_or("there is no rule file")?;
-        let (id, head) = (format!("allow-{}", self.recorded.id), self.head(tool).join(", "));
-        let gap = if text.ends_with('\n') { "\n" } else { "\n\n" };
-        text.push_str(&format!("{gap}@id({})\npermit ({head}, resource){when};\n", condition::string(&id)));
-        Ok(vec![format!("a rule {} that permits calls like this one", quoted(&id))])
-    }
-
-    /// What to do where no narrow exception exists.
-    fn advice(&self) -> String {
-        use Reason as R;
-        let (agent, reason) = (&self.recorded.payload.call.caller.agent, self.decision.reason());
-        let is_declared = self.bundle.named_tool(&self.recorded.payload.call).is_some();
-        let advice = match reason {
-            R::Allowed => "it needs none",
-            R::ScopeProtected => "nothing lets a tool reach callgate's own files; have it use another path",
-            R::ScopeTool if !is_declared => {
-                "no such tool is declared; declare it with its effect, and run `callgate pin`"
-            }
-            R::ScopeTool | R::ScopePath | R::ScopeHost | R::ScopeEmail | R::ScopeName | R::ScopeTable => {
-                "a `!` entry excludes it, and an exclusion wins over every grant; narrow that entry by hand if it is too wide"
-            }
-            R::SchemaInvalid | R::SchemaUndeclared | R::ScopeTarget | R::ScopeSqlUnreadable | R::DlpUnreadable => {
-                "the arguments are at fault; the agent should correct them, unless a limit in `params` is too tight"
-            }
-            R::ScopeSqlWrite => "this tool only reads; declare another, with `effect = \"write\"`, for such statements",
-            R::ScopeCaller => "the manifest has no such caller; add it, or issue a token for one that it has",
-            R::PolicyError => "a rule fails for this call; correct the rule",
-            R::ApprovalPending => {
-                "no rule asks, and the other reasons hold for every call; `callgate approvals approve ID --for 1h` covers these targets for a while"
-            }
-            _ => {
-                return crate::explain::remedy_for(reason, agent, self.recorded.tool.as_deref())
-                    .unwrap_or_else(|| "the agent should do as it was told, and call again".to_owned());
-            }
-        };
-        advice.to_owned()
     }
 }
 
