@@ -5,6 +5,7 @@ use std::sync::Arc;
 use callgate_ledger::record::{self, Outcome};
 use callgate_ledger::{Line, Payload};
 use callgate_policy::{Bundle, Reason, Site};
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::Selection;
@@ -31,6 +32,8 @@ pub struct Finder {
     /// For lines that start after the bundle's activation.
     site: Site,
     found: Vec<Recorded>,
+    /// Where each is in `found`, by id.
+    places: HashMap<String, usize>,
     gaps: Gaps,
 }
 
@@ -55,7 +58,7 @@ impl Finder {
 
     pub fn new(wanted: Wanted, since: Option<Timestamp>, site: Site) -> Self {
         let traffic = Traffic::new(Selection { since, agent: None });
-        Self { traffic, wanted, site, found: Vec::new(), gaps: Gaps::default() }
+        Self { traffic, wanted, site, found: Vec::new(), places: HashMap::default(), gaps: Gaps::default() }
     }
 
     pub fn feed(&mut self, lines: &[Line]) {
@@ -71,7 +74,7 @@ impl Finder {
                 _ => {}
             }
             let decision = event.record.links.decision.as_ref();
-            if let Some(found) = decision.and_then(|id| self.found.iter_mut().rev().find(|found| found.id == *id)) {
+            if let Some(found) = decision.and_then(|id| self.found.get_mut(*self.places.get(id)?)) {
                 found.outcome = event.body().or(found.outcome.take());
             }
         }
@@ -81,16 +84,19 @@ impl Finder {
         match event.payload() {
             None => self.gaps.without_payload += 1,
             Some(_) if self.found.len() >= Self::MAX_CALLS => self.gaps.beyond_limit += 1,
-            Some(payload) => self.found.push(Recorded {
-                id: event.record.id.to_string(),
-                tool: decision.tool.as_deref().map(str::to_owned),
-                reason: decision.reason,
-                rules: decision.rules.to_vec(),
-                approved: decision.reason == Reason::Allowed && event.record.links.approval.is_some(),
-                payload,
-                site: event.bundle().map_or(&self.site, Bundle::site).clone(),
-                outcome: None,
-            }),
+            Some(payload) => {
+                self.places.insert(event.record.id.to_string(), self.found.len());
+                self.found.push(Recorded {
+                    id: event.record.id.to_string(),
+                    tool: decision.tool.as_deref().map(str::to_owned),
+                    reason: decision.reason,
+                    rules: decision.rules.to_vec(),
+                    approved: decision.reason == Reason::Allowed && event.record.links.approval.is_some(),
+                    payload,
+                    site: event.bundle().map_or(&self.site, Bundle::site).clone(),
+                    outcome: None,
+                });
+            }
         }
     }
 

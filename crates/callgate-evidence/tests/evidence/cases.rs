@@ -54,7 +54,8 @@ fn a_session_carries_budgets_placeholders_rates_and_approvals() {
         r#"tool = "db.look", arguments.v = "[[masked:pesel:0002]]", expect = "deny", reason = "dlp-placeholder""#,
         r#"tool = "db.wipe", approve = ["ewa"], expect = "pending""#,
         r#"tool = "db.wipe", approve = true, expect = "allow""#,
-        r#"tool = "db.look", arguments = '{"v": [null, 18446744073709551617]}', wait = "5m", repeat = 50, expect = "allow""#,
+        r#"tool = "db.look", arguments = '{"v": [null, 18446744073709551617]}', wait = "5m", expect = "allow""#,
+        r#"tool = "db.look", repeat = 49, expect = "allow""#,
         r#"tool = "db.look", expect = "deny", reason = "scope-rate""#,
         r#"tool = "db.gone", expect = "deny", reason = "scope-tool""#,
     ]);

@@ -90,7 +90,8 @@ proptest! {
             let bundle = compile(&draft.source);
             prop_assert_eq!(allows(&bundle, call), draft.decision.refusal.is_none());
             let lifts_tool = journal.bundle.granted_tool(call).is_none();
-            let target = |call: &Call| call.arguments.to_string().replace("public.", "");
+            // A table has two names, and nothing can lie below a file.
+            let target = |call: &Call| call.arguments.to_string().replace("public.", "").replace(".rs/in.txt", ".rs");
             for other in world.iter().filter(|other| allows(&bundle, other) && !allows(&journal.bundle, other)) {
                 let same = if lifts_tool { other.tool == call.tool } else { target(other) == target(call) };
                 prop_assert!(same, "{other:?} with {:?}", draft.grants);

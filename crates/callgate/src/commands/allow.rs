@@ -54,16 +54,16 @@ pub fn run(cli: &Cli, flags: &Flags) -> Result<Found, Failure> {
         }
         (None, _) => eprintln!("The bundle on disk allows the call of record {id}. `callgate reload` makes it active."),
         (Some(refusal), Err(advice)) => {
-            eprintln!("Record {id} meets {}\nThere is no narrow exception:", visible(&refusal.to_string()));
+            eprintln!("Record {id} is stopped by {}\nThere is no narrow exception:", visible(&refusal.to_string()));
             advice.lines().for_each(|line| eprintln!("  {}", visible(line)));
         }
         (Some(refusal), Ok(draft)) => {
-            eprintln!("Record {id} meets {}. The draft adds:", refusal.reason);
+            eprintln!("Record {id} is stopped by {}. The draft adds:", refusal.reason);
             draft.grants.iter().for_each(|grant| eprintln!("  {}", visible(grant)));
             match &after.refusal {
                 None => eprintln!("With it, the call passes every gate."),
                 Some(next) => {
-                    eprintln!("With it, the call meets another gate, {}", visible(&next.to_string()));
+                    eprintln!("With it, the call is still stopped, by {}", visible(&next.to_string()));
                     eprintln!("Once this is applied, `callgate allow {id}` looks at that one.");
                 }
             }
