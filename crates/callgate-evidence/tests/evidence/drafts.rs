@@ -24,7 +24,8 @@ fn world(who: &str) -> Vec<Call> {
     let mails = "a@example.com b@example.com c@example.com d@example.com e@example.com f@example.com a@other.org";
     let tables = "orders public.orders sales.orders tickets \"*\" pg_class";
     let each = |tool: &'static str, key: &'static str, values: &'static str| {
-        let value = move |value| if tool == "query" { format!("SELECT 1 FROM {value}") } else { format!("{value}") };
+        let value =
+            move |value: &str| if tool == "query" { format!("SELECT 1 FROM {value}") } else { value.to_owned() };
         values.split(' ').map(move |text| call(who, tool, json!({ key: value(text) })))
     };
     (each("read", "path", paths).chain(each("save", "path", "docs/a.md src/a.rs")))

@@ -86,7 +86,8 @@ impl<'a> Need<'a> {
 
     /// What does not exist yet, or is on another machine, can be told only by its name.
     pub(super) fn may_be_folder(self) -> bool {
-        self.folder || !self.value.rsplit('/').next().is_some_and(|name| name.rfind('.').is_some_and(|at| at > 0))
+        let name = self.value.rsplit('/').next().unwrap_or_default();
+        self.folder || matches!(name.rfind('.'), None | Some(0))
     }
 
     /// A plain path also grants all that is below it. In braces, its last name is a choice of one, and grants `alone`.

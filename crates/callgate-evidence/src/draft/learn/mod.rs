@@ -67,9 +67,12 @@ impl Sited<'_> {
 /// An allowed call that a bundle grants.
 struct Granted<'a> {
     tool: &'a Tool,
-    /// Nothing without a payload. An entry has no narrower part where no pattern can name the value.
-    parts: Option<Vec<(Holder, ListKey, &'a str, Option<Narrow>)>>,
+    /// Nothing without a payload.
+    parts: Option<Vec<Part<'a>>>,
 }
+
+/// The entry of a list that grants one target, and the part of it that was used, if a pattern can name that.
+type Part<'a> = (Holder, ListKey, &'a str, Option<Narrow>);
 
 fn granted<'a>(bundle: &'a Bundle, event: &Event<'_>) -> Option<Granted<'a>> {
     let decision = event.decision.as_ref()?;
