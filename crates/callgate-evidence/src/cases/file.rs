@@ -129,7 +129,7 @@ impl Reader<'_> {
                 format!("this reason goes with `{}`, not `{decision}`", reason.get_ref().word()),
             ));
         }
-        let result = self.result(&step)?;
+        let result = self.result(&step, tool.is_some_and(|tool| tool.runs.is_some()))?;
         if result.is_some() && tool.is_some_and(|tool| tool.in_process) {
             return Err(
                 self.fault(id.span(), "this tool runs in its caller's process, so callgate never sees its result")
@@ -176,18 +176,22 @@ impl Reader<'_> {
         }
     }
 
-    fn result(&self, step: &Written) -> Result<Option<String>, Problem> {
-        let text = match (&step.result, &step.rows) {
+    /// A declared source says how many rows its result has.
+    fn result(&self, step: &Written, of_source: bool) -> Result<Option<String>, Problem> {
+        let value = match (&step.result, &step.rows) {
             (None, None) => return Ok(None),
             (Some(_), Some(rows)) => return Err(self.fault(rows.span(), "give `result` or `rows`, not both")),
-            (None, Some(rows)) => Value::from_iter((1..=*rows.get_ref()).map(|row| json!({ "row": row }))).to_string(),
-            (Some(result), None) => match self.json(result)? {
-                Value::String(text) => text,
-                whole if whole.get("content").is_some_and(Value::is_array) => return Ok(Some(whole.to_string())),
-                other => other.to_string(),
-            },
+            (None, Some(rows)) => Value::from_iter((1..=*rows.get_ref()).map(|row| json!({ "row": row }))),
+            (Some(result), None) => self.json(result)?,
         };
-        Ok(Some(json!({ "content": [{ "type": "text", "text": text }] }).to_string()))
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let (content, rows) = (json!([{ "type": "text", "text": text }]), value.as_array().map_or(1, Vec::len));
+        let result = match value.get("content") {
+            Some(Value::Array(_)) => value,
+            _ if of_source => json!({ "content": content, "structuredContent": { "row_count": rows } }),
+            _ => json!({ "content": content }),
+        };
+        Ok(Some(result.to_string()))
     }
 
     fn json(&self, written: &Spanned<toml::Value>) -> Result<Value, Problem> {

@@ -51,7 +51,8 @@ pub(super) struct Played {
 /// Resolves the call's paths that `facts` lacks. Only its text says that a path is a folder.
 pub(crate) fn resolve_paths(bundle: &Bundle, call: &Call, facts: &mut Facts, real: &dyn Fn(&str) -> String) {
     let Some(tool) = bundle.granted_tool(call) else { return };
-    for given in tool.local_paths(&tool.restored(&call.arguments, facts)) {
+    let Ok((arguments, _)) = tool.prepared(bundle, &call.arguments, facts) else { return };
+    for given in tool.local_paths(&arguments) {
         facts.paths.entry(given).or_insert_with_key(|given: &String| {
             let folder = matches!(given.rsplit('/').next(), Some("" | "." | ".." | "~"));
             let real = normalise_path(&real(&absolute_path(given, bundle.site())?));
@@ -81,6 +82,7 @@ impl<'a> Rehearsal<'a> {
         let kept = |name: &str| Some((name.to_owned(), memory.placeholders.get(name)?.clone()));
         let mut facts = Facts {
             delegated: tool.is_some_and(|tool| tool.in_process),
+            received_ms: Some(now.unix_ms),
             placeholders: placeholders_in(&call.arguments).into_iter().filter_map(kept).collect(),
             ..Facts::default()
         };

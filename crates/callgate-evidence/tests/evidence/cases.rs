@@ -146,3 +146,14 @@ fn a_case_that_is_untrue_to_its_record_says_so() {
     let fault = capture(&journal.bundle, &journal.record(&call("a", "pay", json!({})))).fault.unwrap();
     assert!(fault.contains("scope-rate"), "{fault}");
 }
+
+#[test]
+fn a_declared_source_s_rows_draw_on_its_budget() {
+    let declared = "[upstream.ops]\nsqlite = \"ops.db\"\nbudget = { rows = 15 }\nsensitive_tables = [\"people\"]\n\
+        tool.all = { effect = \"read\", description = \"All\", statement = \"SELECT a FROM people LIMIT 10\" }\n\
+        [agent.a]\ntools = [\"*\"]\n";
+    let calls = ["ok", "withheld"]
+        .map(|outcome| format!(r#"tool = "ops.all", rows = 10, expect = "allow", outcome = "{outcome}""#));
+    let verdict = &run(&compile(&source(declared, "")), "f", &session(&[&calls[0], &calls[1]])).unwrap()[0];
+    assert!(verdict.failure.is_none(), "{verdict:?}");
+}

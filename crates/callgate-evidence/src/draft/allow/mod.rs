@@ -52,7 +52,8 @@ impl<'a> Judged<'a> {
     fn new(source: &Source, disk: Disk<'_>, recorded: &'a Recorded) -> Result<Self, Problems> {
         let (bundle, payload) = (disk.at(source, &recorded.site)?, &recorded.payload);
         let mut facts = payload.facts.clone().into_owned();
-        // The paths of a tool that was not granted were never resolved.
+        // For a tool that was not granted, neither the time nor the paths were looked up.
+        facts.received_ms.get_or_insert(payload.now.unix_ms);
         let real = |path: &str| if recorded.site.dir == disk.site.dir { (disk.real)(path) } else { path.to_owned() };
         resolve_paths(&bundle, &payload.call, &mut facts, &real);
         let findings = inspect(&bundle, &payload.call, &facts);
