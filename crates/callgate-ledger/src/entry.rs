@@ -141,14 +141,17 @@ pub fn in_batches(
     })
 }
 
+/// Cores take small shares as they come free, so that none waits for another that is also reading.
 pub fn parallel_map<'a, T: Sync, U: Send>(items: &'a [T], work: impl Fn(&'a T) -> U + Sync) -> Vec<U> {
-    let share = items.len().div_ceil(std::thread::available_parallelism().map_or(1, NonZero::get)).max(64);
+    const SHARE: usize = 64;
+    let mut done: Vec<Vec<U>> = items.chunks(SHARE).map(|_| Vec::new()).collect();
+    let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(done.len());
+    let shares = parking_lot::Mutex::new(items.chunks(SHARE).zip(&mut done));
+    let next = || shares.lock().next();
+    let take_shares = || std::iter::from_fn(next).for_each(|(share, done)| *done = share.iter().map(&work).collect());
     std::thread::scope(|scope| {
-        let threads: Vec<_> =
-            items.chunks(share).map(|chunk| scope.spawn(|| chunk.iter().map(&work).collect::<Vec<_>>())).collect();
-        threads
-            .into_iter()
-            .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
+        (1..threads).for_each(|_| drop(scope.spawn(take_shares)));
+        take_shares();
+    });
+    done.into_iter().flatten().collect()
 }

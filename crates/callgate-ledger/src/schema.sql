@@ -66,7 +66,8 @@ CREATE TABLE tokens (
     user TEXT,
     task TEXT,
     expires INTEGER NOT NULL,
-    revoked INTEGER NOT NULL DEFAULT 0
+    revoked INTEGER NOT NULL DEFAULT 0,
+    attributes TEXT
 ) STRICT;
 
 CREATE TABLE operators (

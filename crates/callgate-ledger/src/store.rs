@@ -53,7 +53,11 @@ impl Store {
         }
         let _room = Room::to_open(dir);
         // Opening would start a new chain in a file that was emptied, and that one would verify.
-        if !Head::read(&database::connect(dir)?).is_ok_and(|head| head.seq > 0) {
+        let db = database::connect(dir)?;
+        let has_begun = || Head::read(&db).is_ok_and(|head| head.seq > 0);
+        // Another process may have only just made the file.
+        (0..100).take_while(|_| !has_begun()).for_each(|_| std::thread::sleep(std::time::Duration::from_millis(20)));
+        if !has_begun() {
             return Err(Error::Damaged(format!("{} holds no record", dir.join(database::FILE).display())));
         }
         Self::open(dir)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use callgate_policy::Caller;
+use callgate_policy::{Attributes, Caller};
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 
@@ -10,13 +10,15 @@ use crate::chain::{Extras, Transaction};
 use crate::record::{TokenChange, time_text};
 use crate::{Error, Store, random, sha256};
 
-const COLUMNS: &str = "SELECT id, agent, user, task, expires, revoked FROM tokens";
+const COLUMNS: &str = "SELECT id, agent, user, task, expires, revoked, attributes FROM tokens";
 
 #[derive(Debug, Clone)]
 pub struct Token {
     /// Public: it names the token in records and to `token revoke`.
     pub id: Arc<str>,
     pub caller: Arc<Caller>,
+    /// For its user, in place of the manifest's of the same name.
+    pub attributes: Attributes,
     pub expires: Timestamp,
     pub revoked: bool,
 }
@@ -30,13 +32,27 @@ pub(crate) fn mint(prefix: &str) -> Result<(String, [u8; 32], String), Error> {
 
 impl Store {
     /// Returns the secret, which cannot be had again, and what is stored of it.
-    pub fn issue_token(&self, caller: Caller, expires: Timestamp, operator: &str) -> Result<(String, Token), Error> {
+    pub fn issue_token(
+        &self,
+        caller: Caller,
+        attributes: Attributes,
+        expires: Timestamp,
+        operator: &str,
+    ) -> Result<(String, Token), Error> {
         let (secret, hash, id) = mint("cg")?;
-        let token = Token { id: id.into(), caller: caller.into(), expires, revoked: false };
+        let token = Token { id: id.into(), caller: caller.into(), attributes, expires, revoked: false };
         self.chain.lock().transaction(|log| {
             let Caller { agent, user, task } = &*token.caller;
-            let values = params![&*token.id, hash, agent, user, task, expires.as_millisecond()];
-            log.db().execute("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, 0)", values)?;
+            let values = params![
+                &*token.id,
+                hash,
+                agent,
+                user,
+                task,
+                expires.as_millisecond(),
+                serde_json::to_string(&token.attributes)?
+            ];
+            log.db().execute("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, 0, ?)", values)?;
             token.record(log, "issued", operator)
         })?;
         Ok((secret, token))
@@ -88,11 +104,14 @@ impl Token {
     }
 
     fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
+        let attributes = serde_json::from_str(row.get_ref(6)?.as_str_or_null()?.unwrap_or("{}"))
+            .map_err(|error| rusqlite::Error::FromSqlConversionFailure(6, rusqlite::types::Type::Text, error.into()))?;
         Ok(Self {
             id: row.get::<_, String>(0)?.into(),
             caller: Arc::new(Caller { agent: row.get(1)?, user: row.get(2)?, task: row.get(3)? }),
             expires: Timestamp::from_millisecond(row.get(4)?).unwrap_or(Timestamp::UNIX_EPOCH),
             revoked: row.get(5)?,
+            attributes,
         })
     }
 

@@ -70,6 +70,8 @@ pub enum Command {
     },
     /// Make the bundle on disk the active one for every running process
     Reload,
+    /// Probe whether an agent can only read, and only its user's rows
+    Doctor(commands::doctor::Flags),
     /// Sync and inspect the local copies of sources
     #[command(subcommand)]
     Mirror(commands::mirror::Command),
@@ -152,6 +154,9 @@ pub enum TokenCommand {
     Issue {
         #[command(flatten)]
         who: Who,
+        /// One value of one of the user's attributes, such as sites=waw; may be repeated
+        #[arg(long, value_name = "NAME=VALUE", requires = "user")]
+        attribute: Vec<String>,
         /// How long it is valid, such as 15m, 12h or 90d
         #[arg(long, value_name = "TIME", default_value = "30d")]
         ttl: Span,

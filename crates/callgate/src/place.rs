@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use callgate_gateway::files::Location;
 use callgate_ledger::{Operator, Store, Via};
@@ -36,8 +37,8 @@ impl Cli {
         chosen_state().map_or_else(|| Ok(self.location()?.state), Ok)
     }
 
-    pub fn existing_store(&self) -> Result<Store, Failure> {
-        Ok(Store::open_existing(&self.state()?)?)
+    pub fn existing_store(&self) -> Result<Arc<Store>, Failure> {
+        Ok(Store::open_existing(&self.state()?)?.into())
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use callgate_ledger::Token;
 use callgate_ledger::record::{Door, Rejection};
 use callgate_mcp::wire::{Reply, RpcError};
-use callgate_policy::Caller;
+use callgate_policy::{Attributes, Caller};
 use jiff::Timestamp;
 
 use super::{Gate, Live};
@@ -23,6 +23,8 @@ pub struct Identity {
     pub caller: Arc<Caller>,
     /// With the epoch in which it was last seen to be valid.
     token: Option<(Arc<Token>, i64)>,
+    /// For a caller with no token.
+    attributes: Attributes,
 }
 
 /// A request that gets no decision.
@@ -43,7 +45,16 @@ pub enum Rejected {
 impl Identity {
     /// A caller that whoever started the process vouches for.
     pub fn fixed(caller: Caller) -> Self {
-        Self { caller: caller.into(), token: None }
+        Self { caller: caller.into(), token: None, attributes: Attributes::new() }
+    }
+
+    #[must_use]
+    pub fn with(self, attributes: Attributes) -> Self {
+        Self { attributes, ..self }
+    }
+
+    pub(super) fn attributes(&self) -> &Attributes {
+        self.token.as_ref().map_or(&self.attributes, |(token, _)| &token.attributes)
     }
 
     pub(super) fn token_id(&self) -> Option<Arc<str>> {
@@ -97,7 +108,11 @@ impl Gate {
             }
         };
         self.check_token(&token, door)?;
-        Ok(Identity { caller: Arc::clone(&token.caller), token: Some((token, live.epoch)) })
+        Ok(Identity {
+            caller: Arc::clone(&token.caller),
+            token: Some((token, live.epoch)),
+            attributes: Attributes::new(),
+        })
     }
 
     /// Looks a token up again if it was checked in another epoch than the one that a decision will be made in.

@@ -114,7 +114,6 @@ impl Gate {
             draining: watch::Sender::new(false),
         });
         tokio::spawn(Self::keep_house(Arc::downgrade(&gate)));
-        tokio::spawn(Self::keep_mirrors(Arc::downgrade(&gate)));
         Ok(gate)
     }
 
@@ -143,6 +142,7 @@ impl Gate {
             crowded: place.is_none() && !via.joining,
             continued: via.continued,
             awaited,
+            attributes: identity.attributes().clone(),
             delegated: via.door == Door::Decisions,
             ..Facts::default()
         };

@@ -1,7 +1,7 @@
 //! What the gate does for declared sources besides running their tools: vets their accounts, and keeps mirrors fresh.
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use callgate_mcp::Health;
 use callgate_policy::Bundle;
@@ -39,8 +39,21 @@ pub async fn vet_sources(bundle: &Bundle) -> Result<(), Error> {
 }
 
 impl Gate {
+    /// Keeps the mirrors in sync from now on. Gives each that has no copy yet a moment to make its first.
+    pub async fn start_mirrors(self: &Arc<Self>) {
+        tokio::spawn(Self::keep_mirrors(Arc::downgrade(self)));
+        let (bundle, deadline) = (Arc::clone(&self.live().bundle), Instant::now() + PATIENCE);
+        let is_awaited = |mirror: Mirror<'_>| {
+            let state = mirror.state();
+            !mirror.settings.external && state.copied_ms.is_none() && mirror.is_due(&state)
+        };
+        while Mirror::all(&bundle).any(is_awaited) && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+
     /// Each sync has a thread of its own, since it writes as fast as its source sends, and must not hold up another.
-    pub(super) async fn keep_mirrors(gate: Weak<Self>) {
+    async fn keep_mirrors(gate: Weak<Self>) {
         let mut running = std::collections::HashMap::<String, std::thread::JoinHandle<()>>::new();
         while let Some(bundle) = gate.upgrade().map(|gate| Arc::clone(&gate.live().bundle)) {
             running.retain(|_, thread| !thread.is_finished());

@@ -145,7 +145,7 @@ impl Keeper<'_> {
             }
             self.revoke_tokens(log, name)?;
             for token in tokens_of(log.db(), name)? {
-                log.db().execute("UPDATE tokens SET user = NULL WHERE id = ?", [&*token.id])?;
+                log.db().execute("UPDATE tokens SET user = NULL, attributes = NULL WHERE id = ?", [&*token.id])?;
             }
             erasing::disown_freeze(log, name)?;
             self.erase_batch(log, what, &[])

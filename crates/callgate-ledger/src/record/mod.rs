@@ -94,6 +94,8 @@ pub enum Door {
     Api,
     /// Judged only: the caller runs the tool.
     Decisions,
+    /// A probe by `callgate doctor`.
+    Doctor,
     /// The operators' listener, where no call is made.
     Console,
 }

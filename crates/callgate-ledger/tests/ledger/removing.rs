@@ -44,7 +44,8 @@ async fn an_erased_user_leaves_no_trace_in_any_file_and_stays_frozen() {
         story.find(user, &format!("{user}-{}", "x".repeat(number % 7 * 30))).await;
         ever.extend(sealed(dir.path()));
     }
-    let (secret, _) = story.store.issue_token(caller("zofia.erased"), Timestamp::MAX, "operator").unwrap();
+    let (secret, _) =
+        story.store.issue_token(caller("zofia.erased"), Default::default(), Timestamp::MAX, "operator").unwrap();
     story.control(Control::Freeze(Frozen::User, "ZOFIA.erased".into()));
     let request = story.refund("anna", 1).await.decision.approval().unwrap().to_owned();
     ever.extend(sealed(dir.path()));

@@ -67,7 +67,8 @@ pub async fn filled(dir: &Path) -> Store {
         user: None,
     };
     ledger.reject(rejection, "private detail".into()).await;
-    let (_, token) = ledger.store().issue_token(caller(), jiff::Timestamp::MAX, "operator").unwrap();
+    let (_, token) =
+        ledger.store().issue_token(caller(), Default::default(), jiff::Timestamp::MAX, "operator").unwrap();
     ledger.store().revoke_token(&token.id, "operator").unwrap();
     drop(ledger);
     Store::open(dir).unwrap()

@@ -135,7 +135,7 @@ impl Story {
         ledger
             .reject(Rejection { agent, cause: "malformed".into(), count: 1, door: Door::Api, token, user }, "{".into())
             .await;
-        store.issue_token(caller("żaneta"), Timestamp::UNIX_EPOCH, "operator").unwrap();
+        store.issue_token(caller("żaneta"), Default::default(), Timestamp::UNIX_EPOCH, "operator").unwrap();
         store.issue_operator("ewa", Role::Approver, Timestamp::UNIX_EPOCH, "operator").unwrap();
         store
             .keep_secret("shop", "none", Some(&Login { operator: "operator".into(), upstream: "shop".into() }))

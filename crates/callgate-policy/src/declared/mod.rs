@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use toml::Spanned;
 
 pub(crate) use self::mirror::check as check_mirror;
-use crate::manifest::{self, Effect, Request, RowScope, SourceKind, TimeFormat};
+use crate::manifest::{self, Effect, Request, RowScope, SourceKind, TargetKind, TimeFormat};
 use crate::source::File;
 use crate::text::{quoted, suggestion};
 use crate::{Problem, Tool};
@@ -258,6 +258,15 @@ impl Tool {
     /// No wildcard grants such a tool.
     pub fn takes_free_sql(&self) -> bool {
         self.runs.as_ref().is_some_and(|runs| matches!(runs.action, Action::FreeSql))
+    }
+
+    /// What it takes that lets its caller choose where it goes or what it runs.
+    pub fn free_form(&self) -> Option<&'static str> {
+        self.declared.iter().find_map(|target| match target.kind {
+            TargetKind::Sql => Some("SQL"),
+            TargetKind::Url | TargetKind::Host if self.runs.is_none() => Some("URLs"),
+            _ => None,
+        })
     }
 
     /// No approval for a limited time covers such a tool.

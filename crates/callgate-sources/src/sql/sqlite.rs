@@ -193,7 +193,7 @@ fn allows(context: &AuthContext<'_>, writes: bool) -> bool {
 
 fn fetch(statement: &mut Statement<'_>, query: &Query, sink: &mut impl Sink, writes: bool) -> Result<(), Fault> {
     let mut rows = statement.query(rusqlite::params_from_iter(query.values.iter().map(bound))).map_err(fault)?;
-    let names = |statement: &Statement<'_>| statement.column_names().into_iter().map(str::to_owned).collect::<Vec<_>>();
+    let names = |statement: &Statement<'_>| statement.column_names().map(str::to_owned).collect::<Vec<_>>();
     let mut width = None;
     // A change of schema shows in the names only after the first step.
     while let Some(row) = rows.next().map_err(fault)? {

@@ -52,7 +52,7 @@ pub fn run(cli: &Cli, command: &Command) -> Result<Found, Failure> {
         Err(Failure::Ledger(callgate_ledger::Error::NoLog(_))) if matches!(command, Command::List { .. }) => {
             return list(None, &[], cli.json);
         }
-        store => Arc::new(store?),
+        store => store?,
     };
     let (id, choice, reason) = match command {
         Command::List { all: true } => return list(Some(&store), &store.approvals(false, 100)?, cli.json),

@@ -46,15 +46,15 @@ pub fn run(cli: &Cli, address: &str, use_browser: bool) -> Result<Found, Failure
 
 /// A console may be opened before any agent has started, and its pages need an active bundle.
 fn open_store(cli: &Cli) -> Result<Store, Failure> {
-    match cli.existing_store() {
+    match Store::open_existing(&cli.state()?) {
         Ok(store) if store.active()?.is_some() => Ok(store),
-        Ok(_) | Err(Failure::Ledger(callgate_ledger::Error::NoLog(_))) => {
+        Ok(_) | Err(callgate_ledger::Error::NoLog(_)) => {
             let location = cli.location()?;
             let (bundle, store) = (location.compile()?, Store::open(&location.state)?);
-            store.activate(&bundle, &place::operator())?;
+            callgate_gateway::activate(&bundle, &store, &place::operator())?;
             Ok(store)
         }
-        Err(failure) => Err(failure),
+        Err(error) => Err(error.into()),
     }
 }
 

@@ -39,10 +39,10 @@ pub fn run(cli: &Cli, command: &LogCommand) -> Result<Found, Failure> {
             );
         }
         LogCommand::Checkpoint => say!("{}", cli.existing_store()?.checkpoint()?)?,
-        LogCommand::Show { id } => super::show::run(&cli.existing_store()?.into(), id, cli.json)?,
+        LogCommand::Show { id } => super::show::run(&cli.existing_store()?, id, cli.json)?,
         LogCommand::Search(flags) => super::search::search(cli, flags)?,
         LogCommand::Tail(flags) => super::search::tail(cli, flags)?,
-        LogCommand::Export(flags) => export(&cli.existing_store()?, flags)?,
+        LogCommand::Export(flags) => export(&*cli.existing_store()?, flags)?,
         LogCommand::Verify(flags) => return super::verify::run(cli, flags),
         LogCommand::Status => return super::status::run(cli),
         LogCommand::Erase(flags) => return removal::erase(cli, flags),

@@ -6,6 +6,7 @@ pub mod check;
 pub mod console;
 pub mod controls;
 pub mod diff;
+pub mod doctor;
 pub mod drafts;
 pub mod learn;
 pub mod lines;

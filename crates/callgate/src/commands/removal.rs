@@ -51,7 +51,7 @@ pub struct RetainFlags {
 }
 
 pub fn erase(cli: &Cli, flags: &EraseFlags) -> Result<Found, Failure> {
-    let store = Arc::new(cli.existing_store()?);
+    let store = cli.existing_store()?;
     let (what, scope) = match (flags.before, &flags.user, flags.record.as_deref().unwrap_or_default()) {
         (Some(time), ..) => (Erase::Before(time), format!("from before {time:.0}")),
         (_, Some(name), _) => (Erase::User(name.clone()), format!("of the user {}", quoted(name))),
@@ -78,7 +78,7 @@ pub fn erase(cli: &Cli, flags: &EraseFlags) -> Result<Found, Failure> {
 }
 
 pub fn prune(cli: &Cli, &PruneFlags { before, yes }: &PruneFlags) -> Result<Found, Failure> {
-    let store = Arc::new(cli.existing_store()?);
+    let store = cli.existing_store()?;
     let operator = place::signed_in(&store)?;
     let records = store.keeper(Some(&operator))?.foresee_pruning(before)?.records();
     let payloads = store.keeper(Some(&operator))?.foresee_erasure(&Erase::Before(before))?.payloads;
@@ -92,7 +92,7 @@ pub fn prune(cli: &Cli, &PruneFlags { before, yes }: &PruneFlags) -> Result<Foun
 }
 
 pub fn retain(cli: &Cli, flags: &RetainFlags) -> Result<Found, Failure> {
-    let store = Arc::new(cli.existing_store()?);
+    let store = cli.existing_store()?;
     let (operator, bundle, now) = (place::signed_in(&store)?, store.active_bundle()?, Timestamp::now());
     let keeper = store.keeper(Some(&operator))?;
     if flags.trust_clock {

@@ -32,7 +32,7 @@ pub fn run(cli: &Cli, file: Option<&Path>) -> Result<Found, Failure> {
     report(&found, cli.json)
 }
 
-pub fn replay(batches: Batches<'_>) -> Result<Report, Failure> {
+pub fn replay(batches: Batches) -> Result<Report, Failure> {
     let mut replay = Replay::default();
     for batch in batches {
         replay.feed(&batch?);

@@ -22,8 +22,7 @@ pub fn stdio(cli: &Cli, who: &Who, only: Option<&str>) -> Result<Found, Failure>
     let caller = who.caller(&bundle)?;
     process::run(1, async {
         let stop = process::stop_signal()?;
-        vet_sources(&bundle).await?;
-        let gate = open(location, bundle, only)?;
+        let gate = open(location, bundle, only).await?;
         stdio::serve(Arc::clone(&gate), Identity::fixed(caller), only.map(str::to_owned), stop).await;
         gate.close().await;
         Ok(Found::Nothing)
@@ -41,8 +40,7 @@ pub fn http(cli: &Cli, flags: &Serve) -> Result<Found, Failure> {
         // Before the bundle becomes active, so that a start which fails changes nothing for other processes.
         let listener = listen(flags)?;
         let console = super::console::listen_beside(flags).await?;
-        vet_sources(&bundle).await?;
-        let gate = open(location, bundle, None)?;
+        let gate = open(location, bundle, None).await?;
         let _console = console.map(|listener| super::console::start_beside(&gate, listener, flags)).transpose()?;
         tracing::info!("listening on http://{}", listener.local_addr()?);
         gate.warm();
@@ -71,9 +69,11 @@ fn compile(location: &Location, only: Option<&str>) -> Result<Bundle, Failure> {
 }
 
 /// Opens the gate, and reads the bundle again on every SIGHUP.
-fn open(location: Location, bundle: Bundle, only: Option<&str>) -> Result<Arc<Gate>, Failure> {
+async fn open(location: Location, bundle: Bundle, only: Option<&str>) -> Result<Arc<Gate>, Failure> {
     let mut hang_ups = process::HangUps::catch()?;
+    vet_sources(&bundle).await?;
     let gate = Gate::open(bundle, Store::open(&location.state)?, &place::operator())?;
+    gate.start_mirrors().await;
     gate.keep_log(super::removal::forgetting(gate.ledger().store()));
     let (store, only) = (Arc::clone(gate.ledger().store()), only.map(str::to_owned));
     let reload = Arc::new(move || {

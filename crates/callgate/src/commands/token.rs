@@ -1,8 +1,11 @@
 //! `callgate token`.
 
+use std::collections::BTreeSet;
+
 use callgate_ledger::{Store, Token};
 use callgate_policy::manifest::Span;
-use callgate_policy::text::{quoted, visible};
+use callgate_policy::text::{quoted, suggestion, visible};
+use callgate_policy::{Attributes, Bundle};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -12,11 +15,12 @@ use crate::place;
 
 pub fn run(cli: &Cli, command: &TokenCommand) -> Result<Found, Failure> {
     match command {
-        TokenCommand::Issue { who, ttl } => {
+        TokenCommand::Issue { who, attribute, ttl } => {
             let location = cli.location()?;
-            let caller = who.caller(&location.compile()?)?;
+            let bundle = location.compile()?;
+            let (caller, attributes) = (who.caller(&bundle)?, attributes(&bundle, attribute)?);
             let (secret, token) =
-                Store::open(&location.state)?.issue_token(caller, expiry(*ttl)?, &place::operator())?;
+                Store::open(&location.state)?.issue_token(caller, attributes, expiry(*ttl)?, &place::operator())?;
             print_secret(&secret, &token.id, token.expires, cli.json)?;
         }
         TokenCommand::List => {
@@ -45,6 +49,19 @@ pub fn run(cli: &Cli, command: &TokenCommand) -> Result<Found, Failure> {
     Ok(Found::Nothing)
 }
 
+fn attributes(bundle: &Bundle, given: &[String]) -> Result<Attributes, Failure> {
+    let (known, mut attributes) = (BTreeSet::from_iter(bundle.scope_attributes()), Attributes::new());
+    for pair in given {
+        let form = || Failure::Usage(format!("--attribute takes NAME=VALUE, such as sites=waw, not {}", quoted(pair)));
+        let (name, value) = pair.split_once('=').filter(|(_, value)| !value.is_empty()).ok_or_else(form)?;
+        if !known.contains(name) {
+            return Err(Failure::Usage(format!("no tool is scoped by {}; {}", quoted(name), suggestion(name, known))));
+        }
+        attributes.entry(name.to_owned()).or_default().push(value.into());
+    }
+    Ok(attributes)
+}
+
 pub fn expiry(ttl: Span) -> Result<Timestamp, Failure> {
     Timestamp::now().checked_add(ttl.0).map_err(|_| Failure::Usage("--ttl is too long".to_owned()))
 }
@@ -67,7 +84,7 @@ pub fn state(revoked: bool, expires: Timestamp) -> &'static str {
 
 fn describe(token: &Token) -> Value {
     let caller = &token.caller;
-    json!({ "id": token.id, "state": state(token.revoked, token.expires), "expires": format!("{:.0}", token.expires), "agent": caller.agent, "user": caller.user, "task": caller.task })
+    json!({ "id": token.id, "state": state(token.revoked, token.expires), "expires": format!("{:.0}", token.expires), "agent": caller.agent, "user": caller.user, "task": caller.task, "attributes": token.attributes })
 }
 
 fn line(token: &Token) -> String {

@@ -61,7 +61,7 @@ fn read_checkpoints(path: &Path) -> Result<Vec<SignedCheckpoint>, Failure> {
 }
 
 pub fn verify(
-    batches: Batches<'_>,
+    batches: Batches,
     mut verifier: Verifier<'_>,
     is_export: bool,
 ) -> Result<Result<Verified, Fault>, Failure> {

@@ -55,7 +55,7 @@ pub fn run(json: bool) -> Result<Found, Failure> {
     let dir = folder.path().canonicalize()?;
     let location = Location { state: dir.join("state"), dir, manifest: "callgate.toml".to_owned() };
     let (calls, reached) = process::run(1, play(&location, json))??;
-    let store = Store::open_existing(&location.state)?;
+    let store = Arc::new(Store::open_existing(&location.state)?);
     let verdict = verify::verify(lines::of_store(&store)?, Verifier::new(store.public_key()), false)?;
     let replayed = replay::replay(lines::of_store(&store)?)?;
     let changes = measure(&location, &store)?;
@@ -75,7 +75,7 @@ pub fn run(json: bool) -> Result<Found, Failure> {
     Ok(Found::when(failed))
 }
 
-fn measure(location: &Location, store: &Store) -> Result<Report, Failure> {
+fn measure(location: &Location, store: &Arc<Store>) -> Result<Report, Failure> {
     let mut source = location.source()?;
     source.rules.values_mut().for_each(|text| *text = text.replace("500", "40"));
     let mut diff = Diff::new(&location.compile_source(source)?, None, Options { examples: 3, ..Options::default() });

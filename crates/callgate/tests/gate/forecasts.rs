@@ -31,7 +31,7 @@ const SETTINGS: [&[&str]; 10] = [
         ", reveals = [\"pesel\"]",
         ", returns = [\"untrusted\"], reveals = [\"pesel\"]",
     ],
-    &["", ", returns = []"],
+    &["", ", keep_result = true"],
     &["", ", \"!up.read\"", ", \"!up.query\"", ", \"!up.write\", \"!up.echo\""],
     &["\"docs/**\"", "\"docs/**\", \"notes/**\"", "\"notes/**\""],
     &["\"*\"", "\"klienci\"", "\"orders\", \"klienci\""],

@@ -87,7 +87,7 @@ pub fn tail(cli: &Cli, flags: &Tail) -> Result<(), Failure> {
 }
 
 fn open(cli: &Cli, filters: &Filters) -> Result<(History, Query), Failure> {
-    let history = History::open(cli.existing_store()?.into())?;
+    let history = History::open(cli.existing_store()?)?;
     let mut bar = None;
     history.catch_up(|done, total| {
         if total >= LONG_CATCH_UP {
