@@ -11,7 +11,7 @@ mod replay;
 mod traffic;
 pub mod usage;
 
-pub use activations::{Activations, Active};
+use activations::{Activations, Active};
 pub use explain::{describe_outcome, remedy};
 pub use history::{Bucket, Error as HistoryError, History, Hit, Point, Query, RuleChange, Tallies, Tally, parse_time};
 pub use recorded::{Finder, Gaps, Recorded, Wanted};

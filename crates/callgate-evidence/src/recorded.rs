@@ -57,7 +57,7 @@ impl Finder {
     pub const MAX_CALLS: usize = 1_000;
 
     pub fn new(wanted: Wanted, since: Option<Timestamp>, site: Site) -> Self {
-        let traffic = Traffic::new(Selection { since, agent: None });
+        let traffic = Traffic::new(Selection { since, ..Selection::default() });
         Self { traffic, wanted, site, found: Vec::new(), places: HashMap::default(), gaps: Gaps::default() }
     }
 

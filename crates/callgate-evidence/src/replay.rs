@@ -1,12 +1,11 @@
 //! Derives every recorded decision again, with the same pure functions that made it.
 
-use callgate_ledger::record::{self, Activation, Body, Record};
-use callgate_ledger::{Entry, Line, Payload, parallel_map};
+use callgate_ledger::record;
+use callgate_ledger::{Line, Payload, parallel_map};
 use callgate_policy::{Bundle, EVALUATOR, decide, inspect};
 use serde::Serialize;
-use serde_json::value::RawValue;
 
-use crate::Activations;
+use crate::traffic::{Coverage, Event, Traffic};
 
 /// How many differences a report spells out.
 const EXAMPLES: usize = 20;
@@ -47,43 +46,22 @@ enum Finding {
 /// Takes a log's lines in order.
 #[derive(Default)]
 pub struct Replay {
-    activations: Activations,
+    traffic: Traffic,
     report: Report,
 }
 
 impl Replay {
     pub fn feed(&mut self, lines: &[Line]) {
-        let parsed = parallel_map(lines, |line| match line {
-            Line::Entry(entry) => entry.parse().map(|record| Some((entry, record))).map_err(|error| error.to_string()),
-            Line::Checkpoint { .. } => Ok(None),
-            Line::Unreadable(fault) => Err(fault.clone()),
-        });
-        self.report.closed = matches!(lines.last(), Some(Line::Checkpoint { .. }));
-        let mut decisions = Vec::new();
-        for line in parsed {
-            self.report.records += u64::from(matches!(line, Ok(Some(_))));
-            match line {
-                Ok(Some((entry, record))) if record.kind == Activation::KIND => {
-                    self.activations.feed(entry, record.body);
-                }
-                Ok(Some((entry, record))) if record.kind == record::Decision::KIND => {
-                    decisions.push((entry, record, self.activations.active().cloned()))
-                }
-                Ok(_) => {}
-                Err(message) => {
-                    self.report.unreadable_lines += 1;
-                    self.report.note(Difference { record: "unreadable".to_owned(), drift: false, message });
-                }
-            }
-        }
-        self.report.decisions += decisions.len() as u64;
-        for finding in parallel_map(&decisions, |(entry, record, bundle)| replay(entry, record, bundle.as_deref())) {
-            self.report.add(finding);
-        }
+        let events = self.traffic.feed(lines);
+        let findings = parallel_map(&events, |event| event.decision.as_ref().map(|body| replay(event, body)));
+        findings.into_iter().flatten().for_each(|finding| self.report.add(finding));
     }
 
-    pub fn finish(self) -> Report {
-        self.report
+    pub fn finish(mut self) -> Report {
+        let Coverage { records, decisions, unreadable_lines, fault, closed, .. } = self.traffic.coverage;
+        let unreadable = fault.map(|message| Difference { record: "unreadable".to_owned(), drift: false, message });
+        self.report.differences.splice(..0, unreadable);
+        Report { records, decisions, unreadable_lines, closed, ..self.report }
     }
 }
 
@@ -95,19 +73,13 @@ impl Report {
             Finding::Erased => self.erased += 1,
             Finding::Differs(difference) => {
                 *if difference.drift { &mut self.drifted } else { &mut self.mismatched } += 1;
-                self.note(difference);
+                self.differences.extend((self.differences.len() < EXAMPLES).then_some(difference));
             }
-        }
-    }
-
-    fn note(&mut self, difference: Difference) {
-        if self.differences.len() < EXAMPLES {
-            self.differences.push(difference);
         }
     }
 }
 
-fn replay(entry: &Entry, record: &Record<'_, &RawValue>, bundle: Option<&Result<Bundle, String>>) -> Finding {
+fn replay(Event { entry, record, active, .. }: &Event<'_>, body: &record::Decision<'_>) -> Finding {
     let differs = |drift, message: &str| {
         Finding::Differs(Difference { record: record.id.to_string(), drift, message: message.to_owned() })
     };
@@ -117,13 +89,12 @@ fn replay(entry: &Entry, record: &Record<'_, &RawValue>, bundle: Option<&Result<
     if !entry.payload_fits(record) {
         return differs(false, "its payload was edited");
     }
-    let (body, payload) =
-        match (serde_json::from_str::<record::Decision<'_>>(record.body.get()), serde_json::from_str(payload)) {
-            (Ok(body), Ok(payload)) => (body, payload),
-            (Err(error), _) | (_, Err(error)) => return differs(false, &format!("it cannot be read: {error}")),
-        };
-    match bundle {
-        Some(Ok(bundle)) if **bundle.version() == *body.policy => match compare(bundle, &body, &payload) {
+    let payload = match serde_json::from_str(payload) {
+        Ok(payload) => payload,
+        Err(error) => return differs(false, &format!("it cannot be read: {error}")),
+    };
+    match active.as_deref() {
+        Some(Ok(bundle)) if **bundle.version() == *body.policy => match compare(bundle, body, &payload) {
             Ok(()) => Finding::Matched,
             Err(message) => differs(body.evaluator != EVALUATOR, &message),
         },

@@ -13,6 +13,7 @@ use crate::{Activations, Active};
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
     pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
     pub agent: Option<String>,
 }
 
@@ -28,6 +29,12 @@ pub struct Coverage {
     pub to: Option<i64>,
     #[serde(skip)]
     pub unreadable_lines: u64,
+    /// What is wrong with the first of them.
+    #[serde(skip)]
+    pub fault: Option<String>,
+    /// Earlier decisions were pruned, or came before the period.
+    #[serde(skip)]
+    pub starts_late: bool,
     /// Whether a checkpoint ended the log, as one ends every export.
     #[serde(skip)]
     pub closed: bool,
@@ -38,7 +45,7 @@ pub(crate) fn as_clock<S: Serializer>(unix_ms: &Option<i64>, output: S) -> Resul
 }
 
 pub(crate) struct Event<'a> {
-    entry: &'a Entry,
+    pub entry: &'a Entry,
     pub record: Record<'a, &'a RawValue>,
     pub unix_ms: i64,
     pub decision: Option<record::Decision<'a>>,
@@ -53,6 +60,21 @@ pub(crate) struct Traffic {
     pub activations: Activations,
 }
 
+/// "12 decisions from … to …".
+impl std::fmt::Display for Coverage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} decision{}", self.decisions, if self.decisions == 1 { "" } else { "s" })?;
+        self.from.zip(self.to).map_or(Ok(()), |(from, to)| write!(f, " from {} to {}", clock(from), clock(to)))
+    }
+}
+
+impl Coverage {
+    pub(crate) fn note_unreadable(&mut self, fault: String) {
+        self.unreadable_lines += 1;
+        self.fault.get_or_insert(fault);
+    }
+}
+
 impl Traffic {
     pub fn new(selection: Selection) -> Self {
         Self { selection, ..Self::default() }
@@ -61,24 +83,33 @@ impl Traffic {
     /// Every record but the decisions that are not selected.
     pub fn feed<'a>(&mut self, lines: &'a [Line]) -> Vec<Event<'a>> {
         let parsed = parallel_map(lines, |line| match line {
-            Line::Entry(entry) => Some(Event::parse(entry)),
-            Line::Unreadable(_) => Some(None),
+            Line::Entry(entry) => {
+                Some(Event::parse(entry).map_err(|error| format!("a record cannot be read: {error}")))
+            }
+            Line::Unreadable(fault) => Some(Err(fault.clone())),
             _ => None,
         });
         self.coverage.closed = matches!(lines.last(), Some(Line::Checkpoint { .. }));
         let mut events = Vec::with_capacity(lines.len());
         for event in parsed.into_iter().flatten() {
-            let Some(mut event) = event else {
-                self.coverage.unreadable_lines += 1;
-                continue;
+            let mut event = match event {
+                Ok(event) => event,
+                Err(fault) => {
+                    self.coverage.note_unreadable(fault);
+                    continue;
+                }
             };
             self.coverage.records += 1;
+            self.coverage.starts_late |= event.record.seq.unsigned_abs() != self.coverage.records;
             if event.is_activation() {
                 self.activations.feed(event.entry, event.record.body);
             }
             if let Some(decision) = &event.decision {
-                let Selection { since, agent } = &self.selection;
-                if since.is_some_and(|since| event.unix_ms < since.as_millisecond())
+                let Selection { since, until, agent } = &self.selection;
+                let is_before = |time: &Option<Timestamp>| time.map(|time| event.unix_ms < time.as_millisecond());
+                self.coverage.starts_late |= is_before(since) == Some(true);
+                if is_before(since) == Some(true)
+                    || is_before(until) == Some(false)
                     || agent.as_ref().is_some_and(|agent| *agent != decision.agent)
                 {
                     continue;
@@ -95,11 +126,11 @@ impl Traffic {
 }
 
 impl<'a> Event<'a> {
-    fn parse(entry: &'a Entry) -> Option<Self> {
-        let record = entry.parse().ok()?;
-        let unix_ms = record.time.parse::<Timestamp>().ok()?.as_millisecond();
+    fn parse(entry: &'a Entry) -> Result<Self, serde_json::Error> {
+        let record = entry.parse()?;
+        let unix_ms = record.time.parse::<Timestamp>().map_err(serde::de::Error::custom)?.as_millisecond();
         let decision = (record.kind == record::Decision::KIND).then(|| serde_json::from_str(record.body.get()));
-        Some(Self { entry, unix_ms, decision: decision.transpose().ok()?, record, active: None })
+        Ok(Self { entry, unix_ms, decision: decision.transpose()?, record, active: None })
     }
 
     pub fn is_activation(&self) -> bool {

@@ -79,7 +79,8 @@ impl Bounds {
         let (verdict, least) = settle(tool, found, &self.least, now);
         let most = self.most.as_ref().map(|most| settle(tool, found, most, now));
         if most.as_ref().is_some_and(|(other, _)| other.is_ok() != verdict.is_ok()) {
-            return self.settle_up_to(tool, found, now).filter(|_| false);
+            self.settle_up_to(tool, found, now);
+            return None;
         }
         (self.least, self.most) = (least, most.map(|(_, most)| most));
         Some(verdict.is_ok())

@@ -10,11 +10,14 @@ use callgate_policy::{Ask, Bundle, Decision, Gate, Reason, decide, masked};
 use foldhash::HashMap;
 use serde::Deserialize;
 
+use super::Read;
 use super::inspected::Inspected;
 use super::report::{Change, Example, Report};
 use super::world::{EARLIER, ERASED, Flight, Foreseen, World};
-use super::{Event, Header};
 use crate::Active;
+use crate::traffic::Event;
+
+type Header<'a> = record::Record<'a, &'a serde_json::value::RawValue>;
 
 pub(super) struct Comparison {
     pub report: Report,
@@ -23,7 +26,6 @@ pub(super) struct Comparison {
     worlds: Vec<World>,
     /// By the decision's id.
     flights: HashMap<String, Running>,
-    last_seq: i64,
 }
 
 struct Running {
@@ -47,38 +49,29 @@ struct Side<'a> {
 impl Comparison {
     pub fn new(report: Report, examples: usize) -> Self {
         let worlds = std::iter::repeat_with(World::default).take(1 + report.base.iter().len()).collect();
-        Self { report, examples, worlds, flights: HashMap::default(), last_seq: 0 }
+        Self { report, examples, worlds, flights: HashMap::default() }
     }
 
-    /// Notices a log that was pruned.
-    pub fn follow(&mut self, seq: i64) {
-        if std::mem::replace(&mut self.last_seq, seq) + 1 != seq {
-            self.worlds.iter_mut().for_each(|world| world.partial = true);
-        }
+    pub fn start_late(&mut self) {
+        self.worlds.iter_mut().for_each(|world| world.partial = true);
     }
 
-    pub fn take(&mut self, entry: &Entry, record: &Header<'_>, recorded: &Active, event: &Event<'_>) {
-        let unix_ms = || record.time.parse().map_or(0, jiff::Timestamp::as_millisecond);
-        match event {
-            Event::Decision(body, read) => {
-                self.report.decisions += 1;
-                self.report.first.get_or_insert_with(|| record.time.to_string());
-                record.time.as_ref().clone_into(self.report.last.get_or_insert_default());
-                match read.as_deref() {
-                    Some((payload, inspected)) => self.decision(record, body, recorded, payload, inspected),
-                    None => self.erased(record, body),
-                }
+    pub fn take(&mut self, Event { entry, record, unix_ms, active, .. }: &Event<'_>, read: &Read<'_>) {
+        match (read, active) {
+            (Read::Decision(body, Some(read)), Some(recorded)) => {
+                self.decision(record, body, recorded, &read.0, &read.1)
             }
-            Event::Outcome(outcome) => {
+            (Read::Decision(body, _), _) => {
+                self.report.unexported += u64::from(entry.erased.is_none());
+                self.erased(record, body);
+            }
+            (Read::Outcome(outcome), _) => {
                 if let Some((id, running)) = record.links.decision.as_ref().and_then(|id| self.flights.remove_entry(id))
                 {
-                    self.result((&id, &record.time), &running, (outcome, entry), unix_ms());
+                    self.result((&id, &record.time), &running, (outcome, entry), *unix_ms);
                 }
             }
-            Event::Control(control) => self.worlds.iter_mut().for_each(|world| world.control(control, unix_ms())),
-            Event::Missed => self.worlds.iter_mut().for_each(|world| world.partial = true),
-            Event::Unreadable(fault) => drop(self.report.unreadable.get_or_insert_with(|| fault.clone())),
-            Event::Other => {}
+            (Read::Control(control), _) => self.worlds.iter_mut().for_each(|world| world.control(control, *unix_ms)),
         }
     }
 
@@ -99,7 +92,6 @@ impl Comparison {
         payload: &Payload<'_>,
         inspected: &[Inspected],
     ) {
-        self.report.payloads += 1;
         let decide_in = |(world, inspected): (&mut World, _)| {
             world.decide((body, record.links.approval.as_deref()), payload, inspected)
         };

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::Coverage;
+
 /// Callers and tools beyond this many in one group are counted together.
 const MAX_PAIRS: usize = 50;
 
@@ -21,9 +23,8 @@ pub struct Report {
     /// Policy versions. With no base, the candidate is held against the record.
     pub candidate: String,
     pub base: Option<String>,
-    pub first: Option<String>,
-    pub last: Option<String>,
-    pub decisions: u64,
+    #[serde(flatten)]
+    pub coverage: Coverage,
     /// Each change that occurs, with how often.
     pub counts: BTreeMap<Change, u64>,
     /// Of the unknown ones, those whose payload is gone.
@@ -31,13 +32,9 @@ pub struct Report {
     /// Of the unknown ones, those that were not allowed and probably are now.
     pub likely_allowed: u64,
     pub groups: Vec<Group>,
-    /// Whether a checkpoint ended the log, as one ends every export.
+    /// Decisions that have no payload, although none was erased.
     #[serde(skip)]
-    pub closed: bool,
-    #[serde(skip)]
-    pub unreadable: Option<String>,
-    #[serde(skip)]
-    pub payloads: u64,
+    pub unexported: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -140,13 +137,7 @@ impl Report {
     /// One sentence on what was compared.
     pub fn scope(&self) -> String {
         let against = self.base.as_ref().map_or("the record".to_owned(), |base| format!("policy {base}"));
-        let minute = |time: &str| time.get(..16).unwrap_or(time).replace('T', " ");
-        let period = match (&self.first, &self.last) {
-            (Some(first), Some(last)) => format!(" from {} to {} UTC", minute(first), minute(last)),
-            _ => String::new(),
-        };
-        let plural = if self.decisions == 1 { "" } else { "s" };
-        format!("Policy {} against {against}, on {} decision{plural}{period}.", self.candidate, self.decisions)
+        format!("Policy {} against {against}, on {}.", self.candidate, self.coverage)
     }
 }
 

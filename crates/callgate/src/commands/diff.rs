@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use callgate_evidence::diff::{Change, Diff, Options, Report};
+use callgate_evidence::diff::{Change, Diff, Report};
 use callgate_policy::Bundle;
 use callgate_policy::text::{quoted, suggestion, visible};
 use clap::{Args, ValueEnum};
-use jiff::Timestamp;
 use serde_json::json;
 
-use super::{check, lines};
+use super::{check, drafts};
 use crate::cli::Cli;
 use crate::failure::{Failure, Found, say};
 use crate::place;
@@ -20,20 +19,12 @@ pub struct Flags {
     /// The folder of the bundle to measure, or its manifest
     #[arg(value_name = "CANDIDATE_DIR")]
     candidate: PathBuf,
-    /// An export made with --payloads, or - for standard input; the store if left out
-    file: Option<PathBuf>,
+    #[command(flatten)]
+    period: drafts::Period,
     /// Compare with what this bundle would decide, instead of with the record
     #[arg(long, value_name = "DIR")]
     base: Option<PathBuf>,
-    /// From this time on: 2026-05-01T12:00:00Z, a date in UTC, or a length of time ago such as 7d
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| callgate_evidence::parse_time(text, 0))]
-    since: Option<Timestamp>,
-    /// Before this time; a date includes that day
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| callgate_evidence::parse_time(text, 24))]
-    until: Option<Timestamp>,
-    /// Only this agent's calls
-    #[arg(long, value_name = "NAME")]
-    agent: Option<String>,
+    /// How to report
     #[arg(long, default_value = "terminal")]
     format: Format,
     /// What makes the exit status 1
@@ -62,16 +53,8 @@ enum FailOn {
 
 pub fn run(cli: &Cli, flags: &Flags) -> Result<Found, Failure> {
     let (candidate, base) = (load(&flags.candidate)?, flags.base.as_deref().map(load).transpose()?);
-    let Flags { since, until, examples, .. } = *flags;
-    let mut diff = Diff::new(&candidate, base.as_ref(), Options { since, until, examples, agent: flags.agent.clone() });
-    let store = flags.file.is_none().then(|| cli.existing_store()).transpose()?;
-    let batches = match (&store, &flags.file) {
-        (Some(store), _) => lines::of_store(store)?,
-        (None, file) => lines::of_export(file.as_deref().unwrap_or(Path::new("-")))?,
-    };
-    for batch in batches {
-        diff.feed(&batch?);
-    }
+    let mut diff = Diff::new(&candidate, base.as_ref(), flags.period.selection(), flags.examples);
+    drafts::read(cli, flags.period.file.as_deref(), |lines| diff.feed(lines))?;
     let report = diff.finish();
     check_input(&report, flags, &candidate)?;
     let found = match flags.fail_on {
@@ -99,16 +82,15 @@ fn load(path: &Path) -> Result<Bundle, Failure> {
 /// A history that cannot show a change must not pass for one that shows none.
 fn check_input(report: &Report, flags: &Flags, candidate: &Bundle) -> Result<(), Failure> {
     let agents = || candidate.agents().map(|agent| agent.name.as_str());
-    let fault = match (&report.unreadable, &flags.agent) {
-        (Some(fault), _) => format!("the log cannot be read: {}", visible(fault)),
-        _ if flags.file.is_some() && !report.closed => "this export is empty or was cut off".to_owned(),
-        _ if flags.file.is_some() && report.decisions > 0 && report.payloads == 0 => {
-            "this export has no payloads; make one with `callgate log export --payloads`".to_owned()
+    drafts::check_whole(&report.coverage, flags.period.file.as_deref())?;
+    let fault = match &flags.period.agent {
+        _ if report.unexported > 0 => {
+            "this log has no payloads; make an export with `callgate log export --payloads`".to_owned()
         }
-        (_, Some(agent)) if report.decisions == 0 && candidate.agent(agent).is_none() => {
+        Some(agent) if report.coverage.decisions == 0 && candidate.agent(agent).is_none() => {
             format!("there is no agent {}; {}", quoted(agent), suggestion(agent, agents()))
         }
-        _ if report.decisions == 0 => {
+        _ if report.coverage.decisions == 0 => {
             eprintln!("warning: there is no decision to measure on");
             return Ok(());
         }

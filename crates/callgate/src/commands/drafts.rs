@@ -7,14 +7,14 @@ use callgate_evidence::draft::Patch;
 use callgate_evidence::{Coverage, Finder, Gaps, Recorded, Selection, Wanted, parse_time};
 use callgate_gateway::files::{Location, read_text};
 use callgate_ledger::Line;
-use callgate_policy::text::{clock, quoted, visible};
+use callgate_policy::text::{quoted, visible};
 use callgate_policy::{Site, Source};
 use clap::Args;
 use jiff::Timestamp;
 
 use super::lines;
 use crate::cli::Cli;
-use crate::failure::{Failure, count, say};
+use crate::failure::{Failure, say};
 use crate::place;
 use crate::trace::paint;
 
@@ -25,25 +25,24 @@ pub struct Period {
     /// From this time on: 2026-05-01T12:00:00Z, a date in UTC, or a length of time ago such as 7d
     #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text, 0))]
     since: Option<Timestamp>,
+    /// Before this time; a date includes that day
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text, 24))]
+    until: Option<Timestamp>,
     /// Only this agent
     #[arg(long, value_name = "NAME")]
-    agent: Option<String>,
+    pub agent: Option<String>,
 }
 
 impl Period {
     pub fn selection(&self) -> Selection {
-        Selection { since: self.since, agent: self.agent.clone() }
+        Selection { since: self.since, until: self.until, agent: self.agent.clone() }
     }
 }
 
 pub fn read(cli: &Cli, file: Option<&Path>, mut feed: impl FnMut(&[Line])) -> Result<(), Failure> {
-    let store;
     let batches = match file {
         Some(file) => lines::of_export(file)?,
-        None => {
-            store = cli.existing_store()?;
-            lines::of_store(&store)?
-        }
+        None => lines::of_store(&cli.existing_store()?)?,
     };
     for batch in batches {
         feed(&batch?);
@@ -57,15 +56,9 @@ pub fn check_whole(coverage: &Coverage, file: Option<&Path>) -> Result<(), Failu
         _ if coverage.records == 0 => "this is no export; `callgate log export --payloads` makes one".to_owned(),
         0 if file.is_some() && !coverage.closed => "this export was cut off".to_owned(),
         0 => return Ok(()),
-        lines => format!("{} of the log cannot be read; run `callgate log verify`", count(lines, "line")),
+        _ => format!("{}; run `callgate log verify`", visible(coverage.fault.as_deref().unwrap_or_default())),
     };
     Err(Failure::Usage(fault))
-}
-
-/// "12 decisions from … to …".
-pub fn period(coverage: &Coverage) -> String {
-    let span = coverage.from.zip(coverage.to).map(|(from, to)| format!(" from {} to {}", clock(from), clock(to)));
-    count(coverage.decisions, "decision") + &span.unwrap_or_default()
 }
 
 /// At least one decision.

@@ -60,7 +60,7 @@ pub fn run(cli: &Cli, flags: &Flags) -> Result<Found, Failure> {
 }
 
 fn explain(learnt: &Learnt) {
-    eprintln!("Learnt from {}, of {}.", count(learnt.learnt_from, "allowed call"), drafts::period(&learnt.coverage));
+    eprintln!("Learnt from {}, of {}.", count(learnt.learnt_from, "allowed call"), learnt.coverage);
     if learnt.without_payload > 0 {
         eprintln!(
             "  {} had no payload: erased, or exported without --payloads.",

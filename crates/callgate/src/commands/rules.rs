@@ -22,7 +22,7 @@ pub fn run(cli: &Cli, period: &Period) -> Result<Found, Failure> {
         say!("{report}")?;
         return Ok(Found::when(found));
     }
-    say!("Policy {}, over {}.", report.policy_version, drafts::period(&report.coverage))?;
+    say!("Policy {}, over {}.", report.policy_version, report.coverage)?;
     if report.coverage.decisions > 0 {
         print_rules(&report)?;
         print_asks(&report)?;

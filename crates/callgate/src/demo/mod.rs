@@ -6,7 +6,8 @@ use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use callgate_evidence::diff::{Diff, Options, Report};
+use callgate_evidence::Selection;
+use callgate_evidence::diff::{Diff, Report};
 use callgate_gateway::files::Location;
 use callgate_gateway::{Gate, Identity, Judged, Ran};
 use callgate_ledger::record::Door;
@@ -78,7 +79,7 @@ pub fn run(json: bool) -> Result<Found, Failure> {
 fn measure(location: &Location, store: &Arc<Store>) -> Result<Report, Failure> {
     let mut source = location.source()?;
     source.rules.values_mut().for_each(|text| *text = text.replace("500", "40"));
-    let mut diff = Diff::new(&location.compile_source(source)?, None, Options { examples: 3, ..Options::default() });
+    let mut diff = Diff::new(&location.compile_source(source)?, None, Selection::default(), 3);
     for batch in lines::of_store(store)? {
         diff.feed(&batch?);
     }
