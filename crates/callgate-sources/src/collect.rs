@@ -98,6 +98,10 @@ impl Sink for Collector {
         self.cut = true;
     }
 
+    fn hides_rows(&self) -> bool {
+        self.scope.is_some()
+    }
+
     fn changed(&mut self, rows: u64) {
         self.changed = Some(rows);
     }

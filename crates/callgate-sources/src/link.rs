@@ -18,7 +18,7 @@ pub struct Link(Way);
 enum Way {
     File(sqlite::File),
     Server(server::Server),
-    Api(http::Api),
+    Api(Box<http::Api>),
 }
 
 /// Two equal settings can share a link, which is how a source survives a change of bundle.
@@ -26,7 +26,7 @@ enum Way {
 pub(crate) enum Settings {
     File(sqlite::Settings),
     Server(server::Settings),
-    Api(http::Settings),
+    Api(Box<http::Settings>),
 }
 
 pub(crate) enum Job<'a> {
@@ -44,7 +44,7 @@ impl Settings {
                 let mode = if writes { sqlite::Mode::Writes } else { sqlite::Mode::Reads };
                 Self::File(sqlite::Settings { path: path(entry.sqlite.as_ref()?), connections, mode })
             }
-            SourceKind::Http => Self::Api(http::Settings::of(entry, site)),
+            SourceKind::Http => Self::Api(http::Settings::of(entry, site)?),
             kind => {
                 let (url, ca) = (anchored(entry.connection()?, site), entry.ca.as_ref().map(path));
                 Self::Server(server::Settings { kind, url, ca, connections, writes })
@@ -67,7 +67,7 @@ impl Link {
         Self(match settings {
             Settings::File(settings) => Way::File(sqlite::File::new(settings.clone())),
             Settings::Server(settings) => Way::Server(server::Server::new(settings)),
-            Settings::Api(settings) => Way::Api(http::Api::new(settings)),
+            Settings::Api(settings) => Way::Api(http::Api::new(settings).into()),
         })
     }
 

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::Fault;
 
 /// The largest integer that every JSON reader keeps exactly.
-const EXACT: u64 = (1 << 53) - 1;
+pub(crate) const EXACT: u64 = (1 << 53) - 1;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Cell<'a> {
@@ -40,6 +40,16 @@ pub trait Sink: Send + 'static {
 
     /// How many rows a write changed.
     fn changed(&mut self, _rows: u64) {}
+
+    /// Whether it wants every row, however many pages that takes.
+    fn takes_all(&self) -> bool {
+        false
+    }
+
+    /// Whether it drops rows that the caller must not learn of.
+    fn hides_rows(&self) -> bool {
+        false
+    }
 }
 
 impl Serialize for Cell<'_> {

@@ -39,7 +39,7 @@ pub struct Declared {
 pub enum Action {
     Statement(Template),
     FreeSql,
-    Request(Request),
+    Request(Box<Request>),
 }
 
 /// One tool's entry, with what it takes to point at a fault in it.
@@ -85,7 +85,7 @@ impl Declared {
             scope,
             upstream.sqlite,
             upstream.connection(),
-            upstream.http.as_ref().map(Spanned::get_ref),
+            upstream.http.as_ref().map(|base| (base.get_ref(), &upstream.post)),
         ]);
         let max_age = upstream.mirror.as_ref().map(|mirror| tool.max_age.map_or(mirror.max_age(), |span| span.0));
         Ok(Some(Self { action, scope, times, max_age, writes: upstream.writes, tables, identity }))
@@ -169,7 +169,9 @@ impl Entry<'_> {
             (None, Some(request), false, None) if kind == SourceKind::Http => {
                 let (names, column) =
                     (request.get_ref().names(), scope.as_ref().and_then(|scope| scope.column.as_deref()));
-                request.get_ref().check(upstream, column).map_err(|fault| self.file.problem(request.span(), fault))?;
+                let checked =
+                    request.get_ref().check(upstream, column).and(request.get_ref().check_params(&tool.params));
+                checked.map_err(|fault| self.file.problem(request.span(), fault))?;
                 self.check_names(&names, request.span(), scope.as_ref())?;
                 // An API may ignore a filter that it does not know.
                 self.unless(
@@ -182,7 +184,7 @@ impl Entry<'_> {
                     "writes with no regard to its scope",
                     "use the attribute in the request",
                 )?;
-                Ok((Action::Request(request.get_ref().clone()), Vec::new(), scope))
+                Ok((Action::Request(request.get_ref().clone().into()), Vec::new(), scope))
             }
             (None, None, true, Some(_)) => {
                 self.unless(

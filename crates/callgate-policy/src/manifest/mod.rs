@@ -1,7 +1,7 @@
 //! `callgate.toml` as it is written. Every table refuses keys that it does not know.
 
 mod data;
-mod http;
+pub mod http;
 mod log;
 mod people;
 mod source;

@@ -107,7 +107,14 @@ impl Manifest {
         let account = |entry: &Upstream| {
             (
                 entry.connection().cloned(),
-                Vec::from_iter(entry.headers.values().filter(|value| !matches!(value, Setting::Text(_))).cloned()),
+                Vec::from_iter(
+                    entry
+                        .headers
+                        .values()
+                        .chain(entry.inject.settings())
+                        .filter(|value| !matches!(value, Setting::Text(_)))
+                        .cloned(),
+                ),
             )
         };
         let shares =

@@ -1,6 +1,6 @@
 //! `[upstream.NAME]`: where tools live, how to reach them, and which parts of MCP are relayed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,10 @@ pub struct Upstream {
     pub env: Table<Setting>,
     pub headers: Table<Setting>,
     pub ca: Option<String>,
+    /// These three are for an HTTP source.
+    pub inject: super::http::Inject,
+    pub post: BTreeMap<String, super::http::Post>,
+    pub plain_http: bool,
     pub oauth: Option<OAuth>,
     /// What every tool and relayed read of this upstream returns.
     pub returns: BTreeSet<Label>,
@@ -130,6 +134,7 @@ impl Upstream {
         self.env
             .values()
             .chain(self.headers.values())
+            .chain(self.inject.settings())
             .chain(oauth)
             .chain(self.command.iter().flatten())
             .chain(self.connection())
@@ -173,7 +178,8 @@ impl Upstream {
             return Err(file.problem(url.span(), "this is not an http or https URL"));
         }
         self.check_source(file, name)?;
-        self.check_credentials(file, name)
+        self.check_credentials(file, name)?;
+        self.check_http(file, name)
     }
 
     /// A bundle is copied into the log and into every export, so it must hold no secret.

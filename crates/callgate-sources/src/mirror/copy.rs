@@ -70,6 +70,10 @@ impl Sink for Copier {
     fn incomplete(&mut self) {
         self.incomplete = true;
     }
+
+    fn takes_all(&self) -> bool {
+        true
+    }
 }
 
 /// A decimal becomes a number only if that keeps its value, since text would sort and compare wrongly.
