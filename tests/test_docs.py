@@ -25,12 +25,21 @@ def test_the_examples_pin_and_load_without_a_warning(bundle: Bundle, manifest: s
 
 
 @pytest.mark.parametrize(
-    "page", ["docs/mcp.md", "docs/data.md", "docs/approvals.md", "docs/risk.md", "docs/log.md", "docs/sources.md"]
+    "page",
+    [
+        "docs/mcp.md",
+        "docs/data.md",
+        "docs/approvals.md",
+        "docs/risk.md",
+        "docs/log.md",
+        "docs/sources.md",
+        "docs/http-sources.md",
+    ],
 )
 def test_examples_that_need_other_servers_lack_only_their_lock(bundle: Bundle, page: str) -> None:
     for text in blocks(page, "toml"):
         bundle.write("callgate.toml", text)
-        status = 1 if "tool." in text and not re.search("in_process|statement", text) else 0
+        status = 1 if "tool." in text and not re.search("in_process|statement|request", text) else 0
         errors = re.findall(r"^error: .*", bundle.run("check", status=status).stderr, re.MULTILINE)
 
         assert all(error.endswith("is not pinned") for error in errors), errors
