@@ -86,7 +86,7 @@ pub(crate) fn matches_pieces<'a>(mut pieces: impl DoubleEndedIterator<Item = &'a
 }
 
 /// The lower-case words of an identifier in any of the usual spellings: `filePath`, `file_path`, `file-path`.
-pub(crate) fn words_of(identifier: &str) -> Vec<String> {
+pub fn words_of(identifier: &str) -> Vec<String> {
     let mut spaced = String::new();
     let characters: Vec<_> = identifier.chars().collect();
     for (at, c) in characters.iter().enumerate() {

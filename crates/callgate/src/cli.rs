@@ -72,6 +72,9 @@ pub enum Command {
     Reload,
     /// Probe whether an agent can only read, and only its user's rows
     Doctor(commands::doctor::Flags),
+    /// Draft a source's tools from an API's description
+    #[command(subcommand)]
+    Import(commands::import::Command),
     /// Sync and inspect the local copies of sources
     #[command(subcommand)]
     Mirror(commands::mirror::Command),

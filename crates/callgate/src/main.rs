@@ -54,6 +54,7 @@ fn run(cli: &Cli) -> Result<Found, Failure> {
         Command::Unfreeze(flags) => commands::controls::freeze(cli, flags, false),
         Command::Diff(flags) => commands::diff::run(cli, flags),
         Command::Doctor(flags) => commands::doctor::run(cli, flags),
+        Command::Import(command) => commands::import::run(cli, command),
         Command::Mirror(command) => commands::mirror::run(cli, command),
         Command::Log(command) => commands::log::run(cli, command),
         Command::Replay { file } => commands::replay::run(cli, file.as_deref()),

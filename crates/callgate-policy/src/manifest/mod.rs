@@ -19,7 +19,7 @@ pub use self::http::Request;
 pub use self::log::{Age, Checkpoints, Log};
 pub use self::people::{Approvals, Axis, Bounded, Consent, Quorum, Risk, Webhook};
 pub use self::source::{Attribute, Mirror, MirroredTable, Range, RowScope, SourceKind, TimeFormat};
-pub use self::upstream::{OAuth, Relay, Setting, Upstream, is_loopback};
+pub use self::upstream::{OAuth, Relay, Setting, Upstream, is_loopback, names_a_secret};
 use crate::source::File;
 use crate::text::{closest, quoted, suggestion};
 use crate::words;

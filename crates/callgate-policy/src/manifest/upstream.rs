@@ -224,7 +224,7 @@ pub(super) fn holds_credential(url: &Url) -> bool {
     url.password().is_some() || !url.username().is_empty() || url.query_pairs().any(|(key, _)| names_a_secret(&key))
 }
 
-fn names_a_secret(name: &str) -> bool {
+pub fn names_a_secret(name: &str) -> bool {
     match words_of(name).as_slice() {
         [.., last]
             if matches!(last.as_str(), "authorization" | "cookie" | "token" | "secret" | "password" | "apikey") =>

@@ -8,6 +8,7 @@ pub mod controls;
 pub mod diff;
 pub mod doctor;
 pub mod drafts;
+pub mod import;
 pub mod learn;
 pub mod lines;
 pub mod log;
