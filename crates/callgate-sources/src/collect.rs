@@ -105,4 +105,9 @@ impl Sink for Collector {
     fn changed(&mut self, rows: u64) {
         self.changed = Some(rows);
     }
+
+    /// One beyond the cap, which shows that there are more.
+    fn enough(&self) -> Option<u64> {
+        self.most_rows.checked_add(1)
+    }
 }

@@ -90,6 +90,12 @@ impl Link {
         Some(server.write_rights().await)
     }
 
+    /// How many tables a database server's account can read. Nothing for any other source.
+    pub async fn visible(&self) -> Option<Result<u64, Fault>> {
+        let Way::Server(server) = &self.0 else { return None };
+        Some(server.visible().await)
+    }
+
     /// Tries writes that change nothing, and names those that the transport would carry.
     pub async fn carried_writes(&self) -> Result<Vec<String>, Fault> {
         match &self.0 {

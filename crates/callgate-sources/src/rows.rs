@@ -50,6 +50,11 @@ pub trait Sink: Send + 'static {
     fn hides_rows(&self) -> bool {
         false
     }
+
+    /// It breaks once it has kept this many rows, so a server can stop there.
+    fn enough(&self) -> Option<u64> {
+        None
+    }
 }
 
 impl Serialize for Cell<'_> {

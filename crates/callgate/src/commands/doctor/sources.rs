@@ -72,7 +72,9 @@ pub(super) async fn check(bundle: &Bundle, tools: &[&Tool]) -> Vec<Line> {
 async fn account(bundle: &Bundle, name: &str, entry: &Upstream, link: &Link) -> Line {
     match (link.write_rights().await, &entry.sqlite) {
         (Some(Ok(rights)), _) if rights.is_empty() => {
-            Line::pass("account", format!("the account of {name} has no right to write"))
+            let tables = link.visible().await.and_then(Result::ok);
+            let reads = tables.map(|count| format!("; tables that it can read: {count}")).unwrap_or_default();
+            Line::pass("account", format!("the account of {name} has no right to write{reads}"))
         }
         (Some(Ok(rights)), _) => Line::fail("account", format!("the account of {name} can write"), rights.join("\n")),
         (Some(Err(fault)), _) => Line::unknown("account", format!("{name}: {fault}")),

@@ -1,0 +1,148 @@
+//! One connection to PostgreSQL.
+
+mod login;
+mod scram;
+mod transaction;
+mod values;
+mod wire;
+
+use bytes::BytesMut;
+
+use self::transaction::{End, Prepared};
+use self::values::Types;
+use self::wire::{Complaint, Wire, garbled};
+use super::address::Address;
+use super::session::{Right, Session, State, unsent};
+use crate::sql::Query;
+use crate::{Fault, Sink};
+
+const SESSION: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = 'iso_8601';
+    SET extra_float_digits = 3; SET bytea_output = 'hex'; SET standard_conforming_strings = on";
+
+/// Both settings end with the transaction.
+const SETTINGS: &str = "SELECT pg_catalog.set_config('statement_timeout', $1, true),
+    CASE WHEN $2::text IS NOT NULL THEN pg_catalog.set_config($2, $3, true) END";
+
+/// Advisory locks outlast a rollback.
+const UNLOCK: &str = "SELECT pg_catalog.pg_advisory_unlock_all()";
+
+/// An owner is exempt from a table's policies unless they are forced.
+const BYPASSES: &str = "SELECT rolsuper OR rolbypassrls OR EXISTS (SELECT FROM pg_catalog.pg_class
+        WHERE relrowsecurity AND NOT relforcerowsecurity AND pg_catalog.pg_has_role(relowner, 'USAGE'))
+    FROM pg_catalog.pg_roles WHERE rolname = current_user";
+
+pub(super) struct Connection {
+    wire: Wire,
+    address: Address,
+    cancel_key: Vec<u8>,
+    writes: bool,
+    types: Types,
+    /// The most recently used is last.
+    prepared: Vec<Prepared>,
+    named: u64,
+    state: State,
+    /// How many times the server has yet to say that it is ready. A read does not wait for its rollback.
+    owed: usize,
+}
+
+impl Session for Connection {
+    const PROBES: &[&str] = &[
+        "DELETE FROM pg_catalog.pg_description WHERE false",
+        "WITH gone AS (DELETE FROM pg_catalog.pg_description WHERE false RETURNING 1) SELECT * FROM gone",
+        "CREATE TEMP TABLE callgate_probe () ON COMMIT DROP",
+    ];
+
+    const VISIBLE: &str =
+        "SELECT count(*) FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+        WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^(pg_|information_schema$)'
+        AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT')";
+
+    async fn open(address: Address, writes: bool) -> Result<Self, Fault> {
+        let (mut wire, cancel_key) = login::log_in(&address).await.map_err(unsent)?;
+        wire.script(SESSION);
+        let begin = if writes { "BEGIN" } else { "BEGIN READ ONLY" };
+        for (name, sql) in [("begin", begin), ("settings", SETTINGS), ("unlock", UNLOCK), ("rollback", "ROLLBACK")] {
+            wire.parse(name, sql);
+        }
+        wire.put(b'S', &[]);
+        wire.send().await.map_err(unsent)?;
+        let (types, prepared, state) = (Types::default(), Vec::new(), State::Clean);
+        let mut opened = Self { wire, address, cancel_key, writes, types, prepared, named: 0, state, owed: 2 };
+        opened.types = Types::new(&opened.ask(values::ARRAY_TYPES).await.map_err(unsent)?);
+        Ok(opened)
+    }
+
+    async fn run(&mut self, query: &Query, sink: &mut impl Sink) -> Result<(), Fault> {
+        if query.sql.contains('\0') {
+            return Err(Fault::Refused("the statement holds a zero byte".to_owned()));
+        }
+        let ended = loop {
+            self.state = State::Broken;
+            self.settle().await.map_err(unsent)?;
+            if !self.wire.is_quiet() {
+                return Err(Fault::Unreachable("the server closed the connection".to_owned()));
+            }
+            self.state = State::Busy;
+            let known = self.prepared.iter().rposition(|prepared| !query.free && prepared.sql == query.sql);
+            match self.attempt(query, known, sink).await {
+                // The schema may have changed since it was prepared.
+                Ok(End::Unbound(Fault::Failed { .. })) if known.is_some() => self.forget(self.prepared.len() - 1),
+                ended => break ended,
+            }
+        };
+        match ended? {
+            End::Done => Ok(()),
+            End::Unbound(fault) | End::Failed(fault) => Err(fault),
+        }
+    }
+
+    fn state(&self) -> State {
+        self.state
+    }
+
+    async fn cancel(self) {
+        // Closed first, since a server that is blocked on sending heeds no cancellation.
+        drop(self.wire);
+        drop(login::cancel(&self.address, &self.cancel_key).await);
+    }
+
+    async fn write_rights(&mut self) -> Result<Vec<Right>, Fault> {
+        let right = |row| <[String; 2]>::try_from(row).map(|[remedy, what]| Right { remedy, what });
+        self.ask(include_str!("rights.sql")).await?.into_iter().map(|row| right(row).map_err(|_| garbled())).collect()
+    }
+
+    async fn bypasses_row_security(&mut self) -> Result<bool, Fault> {
+        Ok(self.ask(BYPASSES).await? != [["false"]])
+    }
+}
+
+impl Connection {
+    fn sync(&mut self) {
+        self.wire.put(b'S', &[]);
+        self.owed += 1;
+    }
+
+    /// Reads what is left of earlier answers. The last must say that no transaction is open.
+    async fn settle(&mut self) -> Result<(), Fault> {
+        while self.owed > 0 {
+            if let (b'Z', status) = self.receive().await?? {
+                self.owed -= 1;
+                if self.owed == 0 && *status != *b"I" {
+                    return Err(Fault::Lost("a transaction stayed open".to_owned()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The inner fault is a statement's, after which the connection still works.
+    async fn receive(&mut self) -> Result<Result<(u8, BytesMut), Fault>, Fault> {
+        match self.wire.receive().await? {
+            (b'E', body) => match Complaint::read(&body).fault() {
+                lost @ Fault::Lost(_) => Err(lost),
+                fault => Ok(Err(fault)),
+            },
+            message => Ok(Ok(message)),
+        }
+    }
+}
