@@ -9,11 +9,11 @@ from sql import servers
 
 @pytest.fixture(scope="session")
 def postgres() -> Iterator[str]:
-    with servers.postgres() as address:
-        yield address
+    with servers.postgres() as server:
+        yield server.address
 
 
 @pytest.fixture(scope="session")
 def mariadb() -> Iterator[str]:
-    with servers.mariadb() as socket:
-        yield socket
+    with servers.mariadb() as server:
+        yield server.address

@@ -1,4 +1,4 @@
-"""Throwaway PostgreSQL and MariaDB servers, which listen on a Unix socket only."""
+"""Throwaway PostgreSQL and MariaDB servers, which listen on a Unix socket only unless their options say more."""
 
 import os
 import pwd
@@ -7,42 +7,110 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from socket import create_server
 from typing import Any
 
 import psycopg
-import pymysql
+import pymysql  # type: ignore[import-untyped]
 
 from driver import DEADLINE, ROOT
 from rig import until
 
+Command = Sequence[str | Path]
+
+
+@dataclass
+class Server:
+    address: str
+    home: Path
+    command: Command
+    stop_signal: int
+    probe: Callable[[], None]
+    process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def log(self) -> Path:
+        return self.home / "log"
+
+    def spawn(self, command: Command) -> subprocess.Popen[bytes]:
+        with self.log.open("ab") as sink:
+            return subprocess.Popen(
+                command, cwd=self.home, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, **account()
+            )
+
+    def start(self) -> None:
+        process = self.process = self.spawn(self.command)
+
+        def ready() -> bool:
+            assert process.poll() is None, self.log.read_text()
+            try:
+                self.probe()
+            except (psycopg.OperationalError, pymysql.OperationalError):
+                return False
+            return True
+
+        until(ready)
+
+    def stop(self) -> None:
+        if self.process:
+            self.process.send_signal(self.stop_signal)
+            try:
+                self.process.wait(DEADLINE)
+            finally:
+                self.process.kill()
+
 
 @contextmanager
-def postgres() -> Iterator[str]:
-    """Yields the connection string of the superuser."""
-    with _home() as home:
+def postgres(*options: str, port: int = 5432) -> Iterator[Server]:
+    """Its address is the connection string of the superuser."""
+    with folder() as home:
         data = home / "data"
-        setup = [_program("initdb"), "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
-        server = [_program("postgres"), "-D", data, "-k", home, "-h", "", "-p", "5432", "-F"]
-        address = f"host={home} port=5432 user=postgres dbname=postgres"
-        with _running(home, setup, server, signal.SIGINT, lambda: psycopg.connect(address).close()):
-            yield address
+        setup: Command = [
+            _program("initdb"),
+            "-D",
+            data,
+            "-U",
+            "postgres",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "-N",
+        ]
+        command: Command = [_program("postgres"), "-D", data, "-k", home, "-h", "", "-p", str(port), "-F", *options]
+        address = f"host={home} port={port} user=postgres dbname=postgres"
+        server = Server(address, home, command, signal.SIGINT, lambda: psycopg.connect(address).close())
+        with _running(server, setup):
+            yield server
 
 
 @contextmanager
-def mariadb() -> Iterator[str]:
-    """Yields the path of the socket, where root has no password."""
-    with _home() as home:
+def mariadb(*options: str) -> Iterator[Server]:
+    """Its address is the path of the socket, where root has no password."""
+    with folder() as home:
         socket = str(home / "socket")
-        options = ["--no-defaults", f"--datadir={home / 'data'}", "--innodb-log-file-size=4M"]
-        setup = [_program("mariadb-install-db"), *options, "--auth-root-authentication-method=normal", "--skip-test-db"]
-        server = [_program("mariadbd"), *options, "--skip-networking", f"--socket={socket}"]
+        files = ["--no-defaults", f"--datadir={home / 'data'}", "--innodb-log-file-size=4M"]
+        setup: Command = [
+            _program("mariadb-install-db"),
+            *files,
+            "--auth-root-authentication-method=normal",
+            "--skip-test-db",
+        ]
+        command: Command = [_program("mariadbd"), *files, "--skip-networking", f"--socket={socket}", *options]
 
         def probe() -> None:
             pymysql.connect(unix_socket=socket, user="root").close()
 
-        with _running(home, setup, server, signal.SIGTERM, probe):
-            yield socket
+        with _running(Server(socket, home, command, signal.SIGTERM, probe), setup) as server:
+            yield server
+
+
+def free_port() -> int:
+    with create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
 
 
 def _program(name: str) -> Path:
@@ -51,7 +119,7 @@ def _program(name: str) -> Path:
     return path.resolve()
 
 
-def _account() -> dict[str, Any]:
+def account() -> dict[str, Any]:
     """Neither server will run as root."""
     if os.getuid() != 0:
         return {}
@@ -60,37 +128,18 @@ def _account() -> dict[str, Any]:
 
 
 @contextmanager
-def _home() -> Iterator[Path]:
+def folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="callgate-db-") as home:
-        if account := _account():
-            os.chown(home, account["user"], account["group"])
+        if owner := account():
+            os.chown(home, owner["user"], owner["group"])
         yield Path(home)
 
 
 @contextmanager
-def _running(
-    home: Path, setup: Sequence[str | Path], command: Sequence[str | Path], stop: int, probe: Callable[[], None]
-) -> Iterator[None]:
-    log = home / "log"
-    with log.open("ab") as sink:
-        options = {"cwd": home, "stdin": subprocess.DEVNULL, "stdout": sink, "stderr": sink, **_account()}
-        assert subprocess.run(setup, timeout=DEADLINE, **options).returncode == 0, log.read_text()
-        server = subprocess.Popen(command, **options)
-
-    def ready() -> bool:
-        assert server.poll() is None, log.read_text()
-        try:
-            probe()
-        except (psycopg.OperationalError, pymysql.OperationalError):
-            return False
-        return True
-
+def _running(server: Server, setup: Command) -> Iterator[Server]:
+    assert server.spawn(setup).wait(DEADLINE) == 0, server.log.read_text()
     try:
-        until(ready)
-        yield
+        server.start()
+        yield server
     finally:
-        server.send_signal(stop)
-        try:
-            server.wait(DEADLINE)
-        finally:
-            server.kill()
+        server.stop()
