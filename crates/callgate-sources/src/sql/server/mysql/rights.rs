@@ -76,12 +76,17 @@ async fn grants(conn: &mut Conn) -> Result<Vec<Grant>, Fault> {
 
 /// Under the role that is active now.
 async fn active(conn: &mut Conn) -> Result<Vec<Right>, Fault> {
-    let definers: Vec<(String, String)> = conn.query(DEFINERS).await.map_err(fault)?;
+    let definers: &Vec<(String, String)> = &conn.query(DEFINERS).await.map_err(fault)?;
     let grants = grants(conn).await?;
-    Ok(grants.iter().filter_map(|grant| right(grant, conn.opts().db_name().unwrap_or_default(), &definers)).collect())
+    let connected = conn.opts().db_name().unwrap_or_default();
+    // `GRANT OPTION` goes last, since after it MySQL silently keeps the dynamic privileges that are revoked.
+    let pass = |is_option| grants.iter().filter_map(move |grant| right(grant, is_option, connected, definers));
+    let mut found = Vec::from_iter(pass(false).chain(pass(true)));
+    found.dedup();
+    Ok(found)
 }
 
-fn right(grant: &Grant, connected: &str, definers: &[(String, String)]) -> Option<Right> {
+fn right(grant: &Grant, is_option: bool, connected: &str, definers: &[(String, String)]) -> Option<Right> {
     let Grant::Privileges { privileges, object, grantee } = grant else { return None };
     let (database, name) = names(object);
     // MariaDB is installed with these.
@@ -98,19 +103,16 @@ fn right(grant: &Grant, connected: &str, definers: &[(String, String)]) -> Optio
         (is_pattern || *schema == database) && (name == "*" || routine.eq_ignore_ascii_case(&name))
     };
     let writes = privileges.iter().map(String::as_str).filter(|privilege| match privilege.split(" (").next() {
+        word if is_option != (word == Some("GRANT OPTION")) => false,
         Some("EXECUTE") => definers.iter().any(reaches),
         word => !word.is_some_and(|word| READS.contains(&word)),
     });
-    let writes = Some(Vec::from_iter(writes)).filter(|writes| !writes.is_empty())?;
-    let revoke = |privileges: &str| format!("REVOKE {privileges} ON {object} FROM {grantee}");
-    let remedy = match writes.as_slice() {
-        ["ALL PRIVILEGES", rest @ ..] => {
-            let revoked: String = rest.iter().chain(&["ALL PRIVILEGES"]).map(|one| revoke(one) + "; ").collect();
-            format!("{revoked}GRANT SELECT ON {object} TO {grantee}")
-        }
-        _ => revoke(&writes.join(", ")),
-    };
-    Some(Right { remedy, what: format!("it has {} on {object}", writes.join(", ")) })
+    let writes = Some(Vec::from_iter(writes).join(", ")).filter(|writes| !writes.is_empty())?;
+    let mut remedy = format!("REVOKE {writes} ON {object} FROM {grantee}");
+    if writes == "ALL PRIVILEGES" {
+        remedy += &format!("; GRANT SELECT ON {object} TO {grantee}");
+    }
+    Some(Right { remedy, what: format!("it has {writes} on {object}") })
 }
 
 fn unreadable() -> Fault {
