@@ -101,9 +101,14 @@ def test_a_huge_row_is_a_failure(store: Store, bundle: Bundle) -> None:
 
 def test_the_server_ends_a_slow_statement_and_the_connection_is_kept(store: Store, bundle: Bundle) -> None:
     name, own_id = connection_id(store)
-    store.declare(bundle, own_id, sleep(store, 'timeout = "1s"'), settings=SLEEPS.replace("[", f'["{name}", '))
+    tools = [own_id, sleep(store, 'timeout = "400ms"'), sleep(store).replace("tool.sleep", "tool.long")]
+    store.declare(bundle, *tools, settings=SLEEPS.replace("[", f'["{name}", '))
     with served(bundle) as desk:
         first = desk.rows("id")
+        assert "did not answer in time" in desk.failure("sleep", seconds=60)
+        assert desk.rows("id") == first
+        # Each tool keeps its own time-out on the connection that they share.
+        desk.rows("long", seconds=0.5)
         assert "did not answer in time" in desk.failure("sleep", seconds=60)
         assert desk.rows("id") == first
 

@@ -6,6 +6,8 @@ mod transaction;
 mod values;
 mod wire;
 
+use std::time::Duration;
+
 use bytes::BytesMut;
 
 use self::transaction::{End, Prepared};
@@ -19,9 +21,8 @@ use crate::{Fault, Sink};
 const SESSION: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = 'iso_8601';
     SET extra_float_digits = 3; SET bytea_output = 'hex'; SET standard_conforming_strings = on";
 
-/// Both settings end with the transaction.
-const SETTINGS: &str = "SELECT pg_catalog.set_config('statement_timeout', $1, true),
-    CASE WHEN $2::text IS NOT NULL THEN pg_catalog.set_config($2, $3, true) END";
+/// The last value says whether the setting ends with the transaction.
+const SET: &str = "SELECT pg_catalog.set_config($1, $2, $3)";
 
 /// Advisory locks outlast a rollback.
 const UNLOCK: &str = "SELECT pg_catalog.pg_advisory_unlock_all()";
@@ -40,6 +41,8 @@ pub(super) struct Connection {
     /// The most recently used is last.
     prepared: Vec<Prepared>,
     named: u64,
+    /// The session's time-out, which a call with the same one need not set.
+    timeout: Duration,
     state: State,
     /// How many times the server has yet to say that it is ready. A read does not wait for its rollback.
     owed: usize,
@@ -61,13 +64,13 @@ impl Session for Connection {
         let (mut wire, cancel_key) = login::log_in(&address).await.map_err(unsent)?;
         wire.script(SESSION);
         let begin = if writes { "BEGIN" } else { "BEGIN READ ONLY" };
-        for (name, sql) in [("begin", begin), ("settings", SETTINGS), ("unlock", UNLOCK), ("rollback", "ROLLBACK")] {
+        for (name, sql) in [("begin", begin), ("set", SET), ("unlock", UNLOCK), ("rollback", "ROLLBACK")] {
             wire.parse(name, sql);
         }
         wire.put(b'S', &[]);
         wire.send().await.map_err(unsent)?;
-        let (types, prepared, state) = (Types::default(), Vec::new(), State::Clean);
-        let mut opened = Self { wire, address, cancel_key, writes, types, prepared, named: 0, state, owed: 2 };
+        let (types, prepared, timeout, state) = (Types::default(), Vec::new(), Duration::MAX, State::Clean);
+        let mut opened = Self { wire, address, cancel_key, writes, types, prepared, named: 0, timeout, state, owed: 2 };
         opened.types = Types::new(&opened.ask(values::ARRAY_TYPES).await.map_err(unsent)?);
         Ok(opened)
     }

@@ -37,7 +37,7 @@ impl Connection {
         if let Some(at) = known {
             self.prepared.get_mut(at..).unwrap_or_default().rotate_left(1);
         } else if !query.free
-            && let Some(fault) = self.prepare(&query.sql).await?
+            && let Some(fault) = self.prepare(query).await?
         {
             self.state = State::Clean;
             return Ok(End::Failed(fault));
@@ -45,7 +45,7 @@ impl Connection {
         let batch = sink.enough().filter(|_| !self.writes);
         // A sink that drops rows may need a further batch, and a write commits only once its rows were read.
         let stays_open = self.writes || sink.hides_rows();
-        self.start(query);
+        let portals = self.start(query);
         self.wire.execute(batch);
         if stays_open {
             self.wire.put(b'H', &[])
@@ -53,7 +53,7 @@ impl Connection {
             self.roll_back()
         }
         self.wire.send().await?;
-        let end = match self.fetch(batch, sink).await? {
+        let end = match self.fetch(portals, batch, sink).await? {
             Some(end) => end,
             None => match timeout(DRAIN, self.skip_rows()).await {
                 Ok(Ok(())) => End::Done,
@@ -82,14 +82,15 @@ impl Connection {
         Ok(end)
     }
 
-    /// Gives the server's objection, if it has one.
-    async fn prepare(&mut self, sql: &str) -> Result<Option<Fault>, Fault> {
+    /// Its time-out becomes the session's. Gives the server's objection if it has one, which undoes that too.
+    async fn prepare(&mut self, query: &Query) -> Result<Option<Fault>, Fault> {
         if self.prepared.len() == PREPARED {
             self.forget(0);
         }
         self.named += 1;
         let name = format!("s{}", self.named);
-        self.wire.parse(&name, sql);
+        self.set_timeout(query, false);
+        self.wire.parse(&name, &query.sql);
         self.wire.put(b'D', &[b"S", name.as_bytes(), b"\0"]);
         self.sync();
         self.wire.send().await?;
@@ -97,10 +98,11 @@ impl Connection {
             match self.receive().await? {
                 Ok((b't', body)) => {
                     self.prepared.push(Prepared {
-                        sql: sql.to_owned(),
+                        sql: query.sql.clone(),
                         name,
                         parameters: self.types.parameters(&body),
                     });
+                    self.timeout = query.timeout;
                     return self.settle().await.map(|()| None);
                 }
                 Ok(_) => {}
@@ -114,13 +116,23 @@ impl Connection {
         self.wire.put(b'C', &[b"S", name.as_bytes(), b"\0"]);
     }
 
-    /// Queues the transaction's start, up to the statement's portal.
-    fn start(&mut self, query: &Query) {
+    fn set_timeout(&mut self, query: &Query, is_local: bool) {
         let millis = query.timeout.as_millis().clamp(1, i32::MAX as u128).to_string();
-        let setting = query.setting.as_ref().map(|(name, values)| (name.as_str(), values::array_literal(values)));
-        let (name, literal) = setting.unzip();
+        self.wire.call("set", &[Some("statement_timeout"), Some(&millis), Some(if is_local { "t" } else { "f" })]);
+    }
+
+    /// Queues the transaction's start, up to the statement's portal. Gives how many portals that makes.
+    fn start(&mut self, query: &Query) -> usize {
+        let mut portals = 2;
         self.wire.call("begin", &[]);
-        self.wire.call("settings", &[Some(&millis), name, literal.as_deref()]);
+        if query.timeout != self.timeout {
+            self.set_timeout(query, true);
+            portals += 1;
+        }
+        if let Some((name, values)) = &query.setting {
+            self.wire.call("set", &[Some(name), Some(&values::array_literal(values)), Some("t")]);
+            portals += 1;
+        }
         let unnamed = Prepared::default();
         let statement = self.prepared.last().filter(|_| !query.free).unwrap_or(&unnamed);
         if query.free {
@@ -129,15 +141,19 @@ impl Connection {
         let parameter = |(at, value)| values::parameter(value, statement.parameters.get::<usize>(at).copied());
         self.wire.bind(&statement.name, &Vec::from_iter(query.values.iter().enumerate().map(parameter)));
         self.wire.put(b'D', &[b"P\0"]);
+        portals
     }
 
     /// Gives nothing if the sink had enough before the batch ended.
-    async fn fetch(&mut self, mut batch: Option<u64>, sink: &mut impl Sink) -> Result<Option<End>, Fault> {
-        // The statement's portal is the third, after those of `begin` and `settings`.
-        let mut bound = 0;
-        while bound < 3 {
+    async fn fetch(
+        &mut self,
+        mut portals: usize,
+        mut batch: Option<u64>,
+        sink: &mut impl Sink,
+    ) -> Result<Option<End>, Fault> {
+        while portals > 0 {
             match self.receive().await? {
-                Ok((tag, _)) => bound += usize::from(tag == b'2'),
+                Ok((tag, _)) => portals -= usize::from(tag == b'2'),
                 Err(fault) => return Ok(Some(End::Unbound(fault))),
             }
         }
