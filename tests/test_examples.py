@@ -8,7 +8,7 @@ from driver import DEADLINE, ROOT
 
 
 def test_operations_passes_doctor_and_keeps_each_user_to_their_sites(binary: Path) -> None:
-    command = [sys.executable, "-S", str(ROOT / "examples" / "operations" / "run.py"), "--callgate", str(binary)]
+    command = [sys.executable, "-S", str(ROOT / "examples" / "operations" / "tour.py"), "--callgate", str(binary)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE)
 
     assert done.returncode == 0, done.stdout + done.stderr

@@ -35,6 +35,9 @@ pub struct Coverage {
     /// Earlier decisions were pruned, or came before the period.
     #[serde(skip)]
     pub starts_late: bool,
+    /// It is the export of one record.
+    #[serde(skip)]
+    pub is_excerpt: bool,
     /// Whether a checkpoint ended the log, as one ends every export.
     #[serde(skip)]
     pub closed: bool,
@@ -58,6 +61,8 @@ pub(crate) struct Traffic {
     pub selection: Selection,
     pub coverage: Coverage,
     pub activations: Activations,
+    /// The last record, and whether it was kept from pruning.
+    last: (i64, bool),
 }
 
 /// "12 decisions from … to …".
@@ -101,6 +106,11 @@ impl Traffic {
             };
             self.coverage.records += 1;
             self.coverage.starts_late |= event.record.seq.unsigned_abs() != self.coverage.records;
+            // Only a record that outlived pruning may have a gap after it.
+            let (last, was_kept) = std::mem::replace(&mut self.last, (event.record.seq, event.entry.kept));
+            if event.record.seq != last + 1 && !was_kept {
+                self.coverage.note_unreadable(format!("record {} is missing or out of place", last + 1));
+            }
             if event.is_activation() {
                 self.activations.feed(event.entry, event.record.body);
             }
@@ -121,7 +131,18 @@ impl Traffic {
             event.active = self.activations.active().cloned();
             events.push(event);
         }
+        if let Some(Line::Checkpoint { checkpoint, .. }) = lines.last() {
+            self.close(serde_json::from_str(checkpoint).ok());
+        }
         events
+    }
+
+    fn close(&mut self, checkpoint: Option<record::Checkpoint>) {
+        self.coverage.is_excerpt =
+            checkpoint.as_ref().and_then(|checkpoint| checkpoint.export.as_ref()?.record).is_some();
+        if !self.coverage.is_excerpt && checkpoint.is_none_or(|checkpoint| checkpoint.seq != self.last.0) {
+            self.coverage.note_unreadable(format!("the records after {} are missing", self.last.0));
+        }
     }
 }
 

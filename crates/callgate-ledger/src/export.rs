@@ -24,6 +24,7 @@ pub struct SignedCheckpoint {
 struct End {
     head: Head,
     signer: Signer,
+    written: String,
 }
 
 impl Store {
@@ -81,7 +82,8 @@ impl Store {
         loop {
             let (signer, head) = (Signer::current(&self.dir, &db)?, Head::read(&db)?);
             if crate::signing::current_id(&db)? == signer.public.id() {
-                return Ok(End { head, signer });
+                let query = "SELECT record ->> 'time' FROM records WHERE seq = ?";
+                return Ok(End { written: db.query_row(query, [head.seq], |row| row.get(0))?, head, signer });
             }
         }
     }
@@ -97,6 +99,7 @@ impl End {
             seq: self.head.seq,
             time: time_text(Timestamp::now()),
             v: FORMAT,
+            written: self.written.clone(),
         };
         let text = serde_json::to_string(&claim)?;
         let signature = const_hex::encode(self.signer.sign(Purpose::Checkpoint, &sha256(text.as_bytes()))?);

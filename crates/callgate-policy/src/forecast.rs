@@ -5,7 +5,7 @@
 
 use crate::data::{self, budget};
 use crate::manifest::Label;
-use crate::{Bundle, Case, Decision, Findings, Moment, Reason, Recalled, ResultFindings, State, Tool};
+use crate::{Bundle, Case, DataFindings, Decision, Findings, Moment, Reason, Recalled, ResultFindings, State, Tool};
 use crate::{decide, risk, scope, settle};
 
 #[derive(Debug, Clone)]
@@ -64,6 +64,21 @@ impl Bounds {
         };
         self.most.take_if(|most| *most == self.least);
         Forecast { decision, certain, may_run }
+    }
+
+    /// For a call of which only the tool is known: it may have run, with any result, or been refused.
+    pub fn blur(&mut self, bundle: &Bundle, tool: Option<&Tool>, now: Moment) {
+        let mut most = self.most.as_ref().unwrap_or(&self.least).entered(now);
+        self.least = self.least.entered(now);
+        risk::suspect(bundle, &mut most, now);
+        let upstream = tool.and_then(|tool| bundle.manifest().upstream.get(tool.upstream.as_str()));
+        let found = DataFindings {
+            sensitive: upstream.is_some_and(|entry| !entry.sensitive_tables.is_empty()),
+            ..DataFindings::default()
+        };
+        tool.into_iter().for_each(|tool| data::label(tool, &found, &mut most));
+        self.most = Some(most);
+        tool.map(|tool| self.settle_unseen(tool, found.sensitive, now));
     }
 
     fn label_sets(&self) -> Vec<Vec<Label>> {
@@ -152,9 +167,23 @@ impl Tool {
             == (&other.data.reveals, &other.data.accepts, settings(other))
     }
 
-    /// A class that the other tool masked in a result, and that this one would show in at least one field.
-    pub fn unmasks<'a>(&self, other: &Self, found: &'a ResultFindings) -> Option<&'a str> {
-        let new = || self.data.reveals.iter().filter(|exception| !other.data.reveals.contains(exception));
-        found.masked.keys().map(String::as_str).find(|class| new().any(|exception| exception.class == *class))
+    /// The most rows and bytes of a result that are released.
+    pub fn caps_when(&self, sensitive: bool) -> (u64, u64) {
+        let cap = |set: bool, cap| if set || sensitive || self.runs.is_some() { cap } else { u64::MAX };
+        (cap(self.data.caps_rows, self.data.max_rows), cap(self.data.caps_bytes, self.data.max_bytes))
+    }
+}
+
+impl Bundle {
+    /// Whether this bundle's tool may show a value of this class that the other's masks.
+    pub fn may_unmask(&self, tool: &Tool, (other, other_tool): (&Self, &Tool), class: &str) -> bool {
+        let (own, old) = (&self.manifest().detect, &other.manifest().detect);
+        let kept = |field| own.fields.get(class).is_some_and(|fields| fields.contains(field));
+        tool.data
+            .reveals
+            .iter()
+            .any(|exception| exception.class == class && !other_tool.data.reveals.contains(exception))
+            || old.patterns.get(class).is_some_and(|pattern| own.patterns.get(class) != Some(pattern))
+            || !old.fields.get(class).into_iter().flatten().all(kept)
     }
 }

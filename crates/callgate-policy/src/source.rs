@@ -21,6 +21,26 @@ pub struct Source {
 }
 
 impl Source {
+    /// The settings in which two manifests differ, and whose effect no recorded decision can show.
+    pub fn changes_beside_decisions(&self, other: &Self) -> Vec<String> {
+        const OF_UPSTREAM: [&str; 13] = [
+            "command", "url", "env", "headers", "ca", "relay", "sqlite", "postgres", "mysql", "http", "post", "writes",
+            "mirror",
+        ];
+        const OF_TOOL: [&str; 5] = ["statement", "request", "scope", "keep_result", "timeout"];
+        let [own, other] =
+            [self, other].map(|source| toml::Value::Table(toml::from_str(&source.manifest).unwrap_or_default()));
+        let at =
+            |root: &'_ toml::Value, path: &[&str]| path.iter().try_fold(root, |table, key| table.get(key)).cloned();
+        let mut paths = vec![vec!["log"], vec!["approvals"], vec!["user"]];
+        for (name, upstream) in own.get("upstream").and_then(toml::Value::as_table).into_iter().flatten() {
+            paths.extend(OF_UPSTREAM.map(|key| vec!["upstream", name, key]));
+            let tools = upstream.get("tool").and_then(toml::Value::as_table).into_iter().flat_map(toml::Table::keys);
+            paths.extend(tools.flat_map(|tool| OF_TOOL.map(|key| vec!["upstream", name, "tool", tool, key])));
+        }
+        paths.into_iter().filter(|path| at(&own, path) != at(&other, path)).map(|path| path.join(".")).collect()
+    }
+
     /// SHA-256 over each file's name and text, each followed by its length as eight big-endian bytes. A rule file's
     /// name starts with `rules/`, so that it cannot stand in for the lock.
     pub fn digest(&self) -> String {

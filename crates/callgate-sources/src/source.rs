@@ -128,7 +128,7 @@ impl Source {
             }
         };
         let checked = scope.and_then(|scope| Some((scope.column.clone()?, texts()))).filter(|_| !declared.writes);
-        self.link.run(job, Collector::new(tool.caps(), checked)).await
+        self.link.run(job, Collector::new(tool.caps_when(false), checked)).await
     }
 
     fn describe(

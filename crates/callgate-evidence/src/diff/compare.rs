@@ -9,11 +9,13 @@ use callgate_policy::text::listed;
 use callgate_policy::{Ask, Bundle, Decision, Gate, Reason, decide, masked};
 use foldhash::HashMap;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Read;
 use super::inspected::Inspected;
 use super::report::{Change, Example, Report};
-use super::world::{EARLIER, ERASED, Flight, Foreseen, World};
+use super::results::{self, Shown};
+use super::world::{ERASED, Flight, Foreseen, World};
 use crate::Active;
 use crate::traffic::Event;
 
@@ -56,13 +58,19 @@ impl Comparison {
         self.worlds.iter_mut().for_each(|world| world.partial = true);
     }
 
-    pub fn take(&mut self, Event { entry, record, unix_ms, active, .. }: &Event<'_>, read: &Read<'_>) {
+    pub fn take(
+        &mut self,
+        Event { entry, record, unix_ms, active, .. }: &Event<'_>,
+        read: &Read<'_>,
+        bundles: &[Arc<Bundle>],
+    ) {
         match (read, active) {
             (Read::Decision(body, Some(read)), Some(recorded)) => {
                 self.decision(record, body, recorded, &read.0, &read.1)
             }
             (Read::Decision(body, _), _) => {
                 self.report.unexported += u64::from(entry.erased.is_none());
+                self.worlds.iter_mut().zip(bundles).for_each(|(world, bundle)| world.lose(body, bundle, *unix_ms));
                 self.erased(record, body);
             }
             (Read::Outcome(outcome), _) => {
@@ -76,7 +84,6 @@ impl Comparison {
     }
 
     fn erased(&mut self, record: &Header<'_>, body: &record::Decision<'_>) {
-        self.worlds.iter_mut().for_each(|world| world.lose(body));
         if self.report.base.as_deref().unwrap_or(&body.policy) != self.report.candidate {
             self.report.erased += 1;
             let example = || example(record, body, body.reason);
@@ -107,11 +114,15 @@ impl Comparison {
         });
         let comparable = [&before, &after].iter().all(|side| side.reason == Reason::Allowed && side.doubt().is_none());
         if let Some((change, cause)) = difference(&before, &after, || decide(bundle, &payload.case()).0)
-            && self.report.base.as_ref() != Some(&self.report.candidate)
+            && !self.report.is_idle()
         {
             let newly = after.reason == Reason::Allowed && before.reason != Reason::Allowed;
             self.report.likely_allowed += u64::from(change == Change::Unknown && newly);
-            let mask = |value: &serde_json::Value| masked(&candidate.bundle, &masked(bundle, value));
+            let mask = |value: &Value| {
+                let mut value = masked(&candidate.bundle, &masked(bundle, value));
+                payload.call.caller.user.iter().for_each(|user| without_name(&mut value, user));
+                value
+            };
             let told = after.foreseen.and_then(|one| one.decision.refusal.as_ref());
             self.report.add(change, &cause, pair(&body.agent, body.tool.as_deref()), self.examples, || Example {
                 arguments: Some(mask(&payload.call.arguments)),
@@ -146,37 +157,30 @@ impl Comparison {
         let Some(recorded) = running.recorded.as_ref().as_ref().ok().filter(|_| screened) else { return };
         let kept = entry.payload.as_ref().and_then(|text| serde_json::from_str::<Kept>(text).ok());
         let result = (outcome, kept.as_ref().map(|kept| kept.result.as_str()));
-        let [after, before] = [0, 1].map(|at| match (self.worlds.get_mut(at), running.flights.get(at)) {
+        let Some(name) = running.flights.iter().flatten().next().map(|flight| &*flight.tool) else { return };
+        let sides = [0, 1].map(|at| match (self.worlds.get_mut(at), running.flights.get(at)) {
             (Some(world), Some(Some(flight))) => {
                 world.settle(&running.session, flight, (recorded, running.was_sensitive), result, unix_ms)
             }
-            _ => Some(outcome.reason.map_or(Ok(()), Err)),
+            _ => Some(Shown {
+                bundle: recorded,
+                tool: recorded.tool(name)?,
+                sensitive: running.was_sensitive,
+                verdict: Some(outcome.reason.map_or(Ok(()), Err)),
+                found: Some(outcome.findings.clone()),
+            }),
         });
-        let Some(name) = running.flights.iter().flatten().next().map(|flight| &*flight.tool) else { return };
-        let [new, old] = [0, 1].map(|at| match running.flights.get(at) {
-            Some(Some(flight)) => flight.bundle.tool(name),
-            _ => Bundle::tool(recorded, name),
-        });
-        let unmasked = new.zip(old).and_then(|(new, old)| new.unmasks(old, &outcome.findings));
-        let (change, cause) = match (before, after, unmasked) {
-            _ if !running.comparable || self.report.base.as_ref() == Some(&self.report.candidate) => return,
-            (_, None | Some(Ok(())), Some(class)) => (Change::Unmasked, format!("`reveals` of the class {class}")),
-            (None, ..) | (_, None, _) => (Change::Unknown, format!("whether its result is withheld: {EARLIER}")),
-            (Some(Ok(())), Some(Err(reason)), _) => (Change::Withheld, reason.to_string()),
-            (Some(Err(reason)), Some(Ok(())), _) => (Change::Released, reason.to_string()),
-            _ => return,
-        };
-        let word = |verdict: Result<(), Reason>| {
-            verdict.map_or_else(|reason| format!("withheld ({reason})"), |()| "released".into())
-        };
+        let ([Some(after), Some(before)], true) = (sides, running.comparable && !self.report.is_idle()) else { return };
+        let Some((change, cause, likely)) = results::difference(&before, &after, outcome) else { return };
+        self.report.likely_allowed += u64::from(likely);
         self.report.add(change, &cause, pair(&running.agent, Some(name)), self.examples, || Example {
             record: id.to_owned(),
             time: time.to_owned(),
             agent: running.agent.clone(),
             tool: name.to_owned(),
             arguments: None,
-            before: before.map_or_else(|| "unknown".to_owned(), word),
-            after: after.map(word),
+            before: before.word().unwrap_or_else(|| "unknown".to_owned()),
+            after: after.word(),
             message: None,
         });
     }
@@ -220,6 +224,20 @@ fn describe(ask: &Ask) -> String {
         "flow" => "flow labels".to_owned(),
         "risk" => "the risk score".to_owned(),
         rule => rule.replacen(':', " ", 1),
+    }
+}
+
+/// The detectors find no names, but the caller's own is known.
+fn without_name(value: &mut Value, user: &str) {
+    match value {
+        Value::String(text) => {
+            let (lower, name) = (text.to_ascii_lowercase(), user.to_ascii_lowercase());
+            let places: Vec<_> = lower.match_indices(&name).map(|(at, _)| at..at + name.len()).collect();
+            places.into_iter().rev().for_each(|place| text.replace_range(place, "[user]"));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| without_name(item, user)),
+        Value::Object(members) => members.values_mut().for_each(|member| without_name(member, user)),
+        _ => {}
     }
 }
 

@@ -7,6 +7,7 @@ use callgate_policy::{Bundle, Facts, Findings, Reason, ResolvedPath, Tool, absol
 
 const NO_PATHS: &str = "its paths were never resolved";
 const NO_PLACEHOLDERS: &str = "its placeholders were never looked up";
+const NO_LINKS: &str = "a link lies in what is newly granted, and whether the grant is that link was never looked up";
 const NO_CROWD: &str = "how many calls were under way was not recorded";
 
 pub(super) struct Inspected {
@@ -27,6 +28,7 @@ impl Inspected {
         if !is_recorded {
             bundle.granted_tool(&payload.call).into_iter().for_each(|tool| inspected.guess(tool, recorded, payload));
             inspected.findings = Some(inspect(bundle, &payload.call, inspected.facts(payload)));
+            inspected.doubt_links(recorded, payload);
         }
         inspected
     }
@@ -37,6 +39,22 @@ impl Inspected {
 
     pub fn findings<'a>(&'a self, payload: &'a Payload<'_>) -> &'a Findings {
         self.findings.as_ref().unwrap_or(&payload.findings)
+    }
+
+    /// A new entry in `paths` may itself be a link, which the recorded site never followed.
+    fn doubt_links(&mut self, recorded: &Bundle, payload: &Payload<'_>) {
+        let is_outside =
+            |findings: &Findings| findings.scope.as_ref().is_some_and(|refusal| refusal.reason == Reason::ScopePath);
+        let is_linked = |path: &Result<ResolvedPath, String>| path.as_ref().is_ok_and(|path| !path.aliases.is_empty());
+        if !is_outside(self.findings(payload)) || !payload.facts.paths.values().any(is_linked) {
+            return;
+        }
+        let mut facts = self.facts(payload).clone();
+        facts.paths.iter_mut().for_each(|(written, path)| *path = by_text(written, &self.bundle));
+        let findings = inspect(&self.bundle, &payload.call, &facts);
+        if findings.scope.is_none() && inspect(recorded, &payload.call, &facts).scope.is_some() {
+            (self.facts, self.findings, self.gap) = (Some(facts), Some(findings), Some((NO_LINKS, Reason::ScopePath)));
+        }
     }
 
     fn guess(&mut self, tool: &Tool, recorded: &Bundle, Payload { call, facts, now, .. }: &Payload<'_>) {
@@ -70,10 +88,13 @@ impl Inspected {
         );
         for path in prepared.iter().flat_map(|(arguments, _)| tool.local_paths(arguments)) {
             if !facts.paths.contains_key(&path) {
-                let by_text = absolute_path(&path, bundle.site()).map(|real| ResolvedPath::without_links(&real));
-                change(&|facts| drop(facts.paths.insert(path.clone(), by_text.clone())));
+                change(&|facts| drop(facts.paths.insert(path.clone(), by_text(&path, bundle))));
                 *gap = Some((NO_PATHS, Reason::ScopePath));
             }
         }
     }
+}
+
+fn by_text(path: &str, bundle: &Bundle) -> Result<ResolvedPath, String> {
+    absolute_path(path, bundle.site()).map(|real| ResolvedPath::without_links(&real))
 }

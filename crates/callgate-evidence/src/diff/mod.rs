@@ -4,6 +4,7 @@ mod compare;
 mod inspected;
 mod render;
 mod report;
+mod results;
 mod world;
 
 use std::sync::Arc;
@@ -56,16 +57,23 @@ impl Diff {
         if self.traffic.coverage.starts_late {
             self.comparison.start_late();
         }
-        for (event, read) in events.iter().zip(parallel_map(&staged, |(event, bundles)| read(event, bundles))) {
+        for ((event, bundles), read) in
+            staged.iter().zip(parallel_map(&staged, |(event, bundles)| read(event, bundles)))
+        {
             match read {
-                Ok(read) => read.into_iter().for_each(|read| self.comparison.take(event, &read)),
+                Ok(read) => read.into_iter().for_each(|read| self.comparison.take(event, &read, bundles)),
                 Err(fault) => self.traffic.coverage.note_unreadable(format!("record {}: {fault}", event.record.seq)),
             }
         }
     }
 
     pub fn finish(self) -> Report {
-        Report { coverage: self.traffic.coverage, ..self.comparison.report }
+        let recorded =
+            self.traffic.activations.active().and_then(|active| active.as_ref().as_ref().ok()).map(Bundle::source);
+        let sides = self.sources.first().zip(self.sources.get(1).or(recorded));
+        let unmeasured =
+            sides.map(|(candidate, before)| candidate.changes_beside_decisions(before)).unwrap_or_default();
+        Report { coverage: self.traffic.coverage, unmeasured, ..self.comparison.report }
     }
 
     fn bundles_at(&mut self, event: &Event<'_>) -> Arc<[Arc<Bundle>]> {

@@ -23,8 +23,11 @@ impl Report {
 
     pub fn to_markdown(&self) -> Result<String, std::fmt::Error> {
         let mut text = format!("## What this policy changes\n\n{}\n\n", self.scope());
+        self.caveat()
+            .iter()
+            .try_for_each(|keys| writeln!(text, "Also changed, which history cannot show in full: {}\n", code(keys)))?;
         if self.counts.is_empty() {
-            return Ok(text + "Nothing changes.\n");
+            return Ok(text);
         }
         text.push_str("| Change | Calls |\n|---|--:|\n");
         for (change, count, _) in self.sections() {

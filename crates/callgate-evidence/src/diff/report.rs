@@ -32,6 +32,8 @@ pub struct Report {
     /// Of the unknown ones, those that were not allowed and probably are now.
     pub likely_allowed: u64,
     pub groups: Vec<Group>,
+    /// Settings that changed, and that bear on more than decisions.
+    pub unmeasured: Vec<String>,
     /// Decisions that have no payload, although none was erased.
     #[serde(skip)]
     pub unexported: u64,
@@ -67,11 +69,11 @@ impl Change {
         match self {
             Self::Allowed => "Newly allowed",
             Self::Unmasked => "Results newly unmasked",
-            Self::Released => "Results no longer withheld",
+            Self::Released => "Results that show more",
             Self::Approvers => "Asks other approvers",
             Self::Pending => "Newly needs approval",
             Self::Denied => "Newly denied",
-            Self::Withheld => "Results newly withheld",
+            Self::Withheld => "Results withheld or cut further",
             Self::Unknown => "Cannot be told",
         }
     }
@@ -85,6 +87,11 @@ impl Report {
     /// Erased payloads alone are no finding, or retention would fail every run.
     pub fn found_any(&self) -> bool {
         self.counts.values().sum::<u64>() > self.erased
+    }
+
+    /// A bundle against itself, where even a doubt is the same on both sides.
+    pub(super) fn is_idle(&self) -> bool {
+        self.base.as_ref() == Some(&self.candidate)
     }
 
     pub fn found_allowed(&self) -> bool {
@@ -134,10 +141,19 @@ impl Report {
         })
     }
 
-    /// One sentence on what was compared.
+    /// What was compared, and whether there is anything more to read.
     pub fn scope(&self) -> String {
         let against = self.base.as_ref().map_or("the record".to_owned(), |base| format!("policy {base}"));
-        format!("Policy {} against {against}, on {}.", self.candidate, self.coverage)
+        let verdict = match self.coverage.decisions {
+            decisions if decisions == self.erased => " Nothing could be measured.",
+            _ if self.counts.is_empty() => " Nothing changes.",
+            _ => "",
+        };
+        format!("Policy {} against {against}, on {}.{verdict}", self.candidate, self.coverage)
+    }
+
+    pub fn caveat(&self) -> Option<String> {
+        (!self.unmeasured.is_empty()).then(|| callgate_policy::text::listed(&self.unmeasured))
     }
 }
 

@@ -13,6 +13,7 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::inspected::Inspected;
+use super::results::Shown;
 
 /// Why a decision cannot be told.
 pub(super) const ERASED: &str = "the payload was erased";
@@ -153,21 +154,23 @@ impl World {
         }
     }
 
-    /// For a decision that cannot be read. Its caller starts again from the next state that was recorded.
-    pub fn lose(&mut self, record: &record::Decision<'_>) {
-        self.sessions.remove(&*record.session);
+    /// For a decision that cannot be read.
+    pub fn lose(&mut self, record: &record::Decision<'_>, bundle: &Bundle, unix_ms: i64) {
+        if let Some(session) = self.sessions.get_mut(&*record.session) {
+            session.read_otherwise = true;
+            session.bounds.blur(bundle, record.tool.as_ref().and_then(|id| bundle.tool(id)), moment(bundle, unix_ms));
+        }
         self.profiles.insert(record.agent.to_string(), None);
     }
 
-    /// Whether the result is released, and else why not. Nothing if that cannot be told.
-    pub fn settle(
+    pub fn settle<'a>(
         &mut self,
         session: &str,
-        flight: &Flight,
+        flight: &'a Flight,
         (recorded, was_sensitive): (&Bundle, bool),
         (outcome, result): (&Outcome, Option<&str>),
         unix_ms: i64,
-    ) -> Option<Result<(), Reason>> {
+    ) -> Option<Shown<'a>> {
         let (bundle, now) = (&flight.bundle, moment(&flight.bundle, unix_ms));
         let (tool, bounds) = (bundle.tool(&flight.tool)?, &mut self.sessions.get_mut(session)?.bounds);
         let alike = flight.sensitive == was_sensitive
@@ -193,15 +196,18 @@ impl World {
             }
             _ => None,
         };
-        let released = match screened {
-            Some(Err(reason)) => return Some(Err(reason)),
+        let released = match &screened {
+            Some(Err(_)) => Some(false),
             Some(Ok(found)) if !found.changes_state() => Some(true),
-            Some(Ok(found)) => bounds.settle(tool, &found, now),
+            Some(Ok(found)) => bounds.settle(tool, found, now),
             None => bounds
                 .settle_unseen(tool, flight.sensitive, now)
                 .filter(|_| outcome.reason.is_none_or(|reason| reason == Reason::DlpBudget)),
         };
-        released.map(|released| released.then_some(()).ok_or(Reason::DlpBudget))
+        let reason =
+            screened.as_ref().and_then(|screened| screened.as_ref().err()).map_or(Reason::DlpBudget, |reason| *reason);
+        let verdict = released.map(|released| released.then_some(()).ok_or(reason));
+        Some(Shown { bundle, tool, sensitive: flight.sensitive, verdict, found: screened.and_then(Result::ok) })
     }
 
     pub fn control(&mut self, control: &record::Control, unix_ms: i64) {

@@ -68,11 +68,20 @@ impl Keeper<'_> {
         Ok(erased)
     }
 
+    /// The user that a name in any case, or a pseudonym, stands for, as one of their callers spells it.
+    pub fn user_named(&self, text: &str) -> Result<String, Error> {
+        let is_meant = |user: &String| same_name(user, text) || self.store.user_pseudonym(user) == text;
+        Ok(self.users()?.find(is_meant).unwrap_or_else(|| text.to_owned()))
+    }
+
+    fn users(&self) -> Result<impl Iterator<Item = String>, Error> {
+        let callers = self.store.callers(None, u32::MAX)?.into_iter().map(|kept| kept.caller.user);
+        Ok(callers.chain(Token::all(&self.db)?.into_iter().map(|token| token.caller.user.clone())).flatten())
+    }
+
     /// Of the name as it is given, and as any caller has spelt it.
     pub(super) fn pseudonyms_of(&self, name: &str) -> Result<BTreeSet<String>, Error> {
-        let callers = self.store.callers(None, u32::MAX)?.into_iter().map(|kept| kept.caller);
-        let callers = callers.chain(Token::all(&self.db)?.into_iter().map(|token| (*token.caller).clone()));
-        let spellings = callers.filter(|caller| acts_for(caller, name)).filter_map(|caller| caller.user);
+        let spellings = self.users()?.filter(|user| same_name(user, name));
         Ok(spellings.chain([name.to_owned()]).map(|user| self.store.user_pseudonym(&user)).collect())
     }
 

@@ -68,6 +68,8 @@ pub struct Checkpoint {
     pub seq: i64,
     pub time: String,
     pub v: u32,
+    /// The time of record `seq`, which tells whether a pruning could have covered it.
+    pub written: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

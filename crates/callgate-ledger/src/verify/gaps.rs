@@ -32,6 +32,11 @@ impl Gaps {
         Ok(())
     }
 
+    /// The time before which the last pruning says that its records were written.
+    pub fn pruned_before(&self) -> Option<String> {
+        self.prune.as_ref().map(|prune| prune.before.clone())
+    }
+
     /// Returns the last record that was pruned.
     pub fn finish(&self, export: Option<&Export>) -> Result<i64, Fault> {
         if let Some(export) = export.filter(|export| export.record.is_some()) {

@@ -29,6 +29,7 @@ pub struct Verified {
     pub keys: usize,
     /// The last record that was pruned, or 0.
     pub pruned: i64,
+    pub pruned_before: Option<String>,
     /// The one record that is proved, where the export is not the whole log.
     pub only: Option<i64>,
     /// Of the checkpoints given, those that the log agrees with, those in its pruned past, and those of other logs.
@@ -120,6 +121,7 @@ impl<'a> Verifier<'a> {
             return Err(fault(1, "the key given is none of this log's keys, or is newer than this copy of the log"));
         }
         self.counts.pruned = self.gaps.finish(export)?;
+        self.counts.pruned_before = self.gaps.pruned_before();
         self.payloads.finish(export)?;
         self.counts.only = export.and_then(|export| export.record);
         self.witnesses.finish(self.seq, self.closing.as_ref(), (&self.node, &self.keys), &mut self.counts)?;

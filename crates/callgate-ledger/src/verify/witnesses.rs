@@ -16,6 +16,8 @@ pub(super) struct Witnesses {
     waiting: Vec<SignedCheckpoint>,
     /// The last record that one has agreed with.
     agreed: i64,
+    /// The record that each of this chain's ended at, and when that was written.
+    passed: Vec<(i64, String)>,
     matched: u64,
     pruned: u64,
     others: u64,
@@ -42,6 +44,7 @@ impl Witnesses {
                 );
                 return Err(fault(*at, message));
             }
+            self.passed.push((*at, checkpoint.claim.written.clone()));
             if *at == seq {
                 (self.agreed, self.matched) = (seq, self.matched + 1);
             } else {
@@ -73,6 +76,17 @@ impl Witnesses {
                 };
                 return Err(fault(last + 1, format!("{what}: at {time} the log went on to record {seq}")));
             }
+        }
+        let before = counts.pruned_before.as_deref().unwrap_or_default();
+        if let Some((seq, written)) =
+            self.passed.iter().find(|(seq, written)| *seq <= counts.pruned && **written >= *before)
+        {
+            return Err(fault(
+                *seq,
+                format!(
+                    "it was removed: a checkpoint dates it {written}, and only records from before {before} were pruned"
+                ),
+            ));
         }
         if given && self.matched + self.pruned == 0 {
             return Err(fault(1, "every checkpoint is of another log: this one may have taken its place"));

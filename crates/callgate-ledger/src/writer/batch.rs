@@ -170,7 +170,7 @@ fn write_decision(log: &mut Transaction<'_>, submission: &Submission, states: &m
         approvals::take_step(log, step, (&slot.session, tool), submission, &recalled)?;
     }
     let Caller { agent, task, .. } = &*call.caller;
-    let asked_for = Some(call.tool.as_str()).filter(|name| is_tool_name(name));
+    let asked_for = || Some(call.tool.as_str()).filter(|name| is_tool_name(name, &call.caller));
     let body = record::Decision {
         agent: agent.into(),
         decision: decision.word().into(),
@@ -186,7 +186,7 @@ fn write_decision(log: &mut Transaction<'_>, submission: &Submission, states: &m
         state: Some(slot.version).filter(|version| *version > 0),
         task: task.as_deref().map(Into::into),
         token: submission.token.as_deref().map(Into::into),
-        tool: granted.or_else(|| bundle.named_tool(call)).map(|tool| &*tool.id).or(asked_for).map(Into::into),
+        tool: granted.or_else(|| bundle.named_tool(call)).map(|tool| &*tool.id).or_else(asked_for).map(Into::into),
         user: slot.user.as_deref().map(Into::into),
     };
     let payload = Payload {
@@ -208,9 +208,13 @@ fn write_decision(log: &mut Transaction<'_>, submission: &Submission, states: &m
     Ok(Written { decision, record, salt })
 }
 
-/// A record cannot be erased, so it quotes a caller's text only where that is plainly a tool's name.
-fn is_tool_name(text: &str) -> bool {
-    text.len() <= 128 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+/// A record cannot be erased, so it quotes a caller's text only where that is plainly a tool's name: with no
+/// long number, and not its user's.
+fn is_tool_name(text: &str, caller: &Caller) -> bool {
+    text.len() <= 64
+        && text.bytes().filter(u8::is_ascii_digit).count() <= 4
+        && caller.user.as_ref().is_none_or(|user| !text.to_lowercase().contains(&user.to_lowercase()))
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
 }
 
 fn conclude(submission: Box<Submission>, written: Option<Written>, queue: &Arc<Queue>) -> Answer {

@@ -129,9 +129,8 @@ fn count_own(result: &str, findings: &mut ResultFindings) -> Result<(), Refusal>
 /// Fewer rows are kept where the allowed number is too many bytes.
 fn cap<'a>(tool: &Tool, result: &'a str, findings: &mut ResultFindings) -> Result<Cow<'a, str>, Refusal> {
     let mut value = json::parse_result(result).map_err(unreadable)?;
-    let applies = |set: bool, cap: u64| if set || findings.sensitive { cap } else { u64::MAX };
-    let mut most = usize::try_from(applies(tool.data.caps_rows, tool.data.max_rows)).unwrap_or(usize::MAX);
-    let max_bytes = applies(tool.data.caps_bytes, tool.data.max_bytes);
+    let (most, max_bytes) = tool.caps_when(findings.sensitive);
+    let mut most = usize::try_from(most).unwrap_or(usize::MAX);
     let total = cut_result(&mut value, most);
     let mut text = if total > most { Cow::Owned(value.to_string()) } else { Cow::Borrowed(result) };
     while text.len() as u64 > max_bytes {

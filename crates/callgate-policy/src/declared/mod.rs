@@ -275,9 +275,4 @@ impl Tool {
     pub fn asks_every_time(&self) -> bool {
         self.runs.as_ref().is_some_and(|runs| runs.writes)
     }
-
-    /// The most rows and bytes that one of its results may hold.
-    pub fn caps(&self) -> (u64, u64) {
-        (self.data.max_rows, self.data.max_bytes)
-    }
 }

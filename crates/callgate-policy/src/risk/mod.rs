@@ -116,6 +116,12 @@ pub(crate) fn remember(bundle: &Bundle, case: &Case<'_>, reason: Reason, state: 
     }
 }
 
+/// Counts a call that nothing is known of, as if it had been refused.
+pub(crate) fn suspect(bundle: &Bundle, state: &mut State, now: Moment) {
+    state.pace.count();
+    state.conduct.mark(Cause::Denied(Reason::ScopeTool), now.unix_ms.unsigned_abs(), half_life(bundle), now);
+}
+
 fn half_life(bundle: &Bundle) -> i64 {
     bundle.manifest().risk.half_life.millis()
 }

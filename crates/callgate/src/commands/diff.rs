@@ -90,17 +90,17 @@ fn check_input(report: &Report, flags: &Flags, candidate: &Bundle) -> Result<(),
         Some(agent) if report.coverage.decisions == 0 && candidate.agent(agent).is_none() => {
             format!("there is no agent {}; {}", quoted(agent), suggestion(agent, agents()))
         }
-        _ if report.coverage.decisions == 0 => {
-            eprintln!("warning: there is no decision to measure on");
-            return Ok(());
-        }
         _ => return Ok(()),
     };
     Err(Failure::Usage(fault))
 }
 
 pub fn print(report: &Report) -> std::io::Result<()> {
-    say!("{}{}", report.scope(), if report.counts.is_empty() { " Nothing changes." } else { "" })?;
+    say!("{}", report.scope())?;
+    report
+        .caveat()
+        .iter()
+        .try_for_each(|keys| say!("Also changed, which history cannot show in full: {}", visible(keys)))?;
     for (change, count, groups) in report.sections() {
         let colour = match change {
             _ if change.loosens() => "1;31",

@@ -55,6 +55,7 @@ pub fn check_whole(coverage: &Coverage, file: Option<&Path>) -> Result<(), Failu
     let fault = match coverage.unreadable_lines {
         _ if coverage.records == 0 => "this is no export; `callgate log export --payloads` makes one".to_owned(),
         0 if file.is_some() && !coverage.closed => "this export was cut off".to_owned(),
+        0 if coverage.is_excerpt => "this export has one record, and the whole log is needed".to_owned(),
         0 => return Ok(()),
         _ => format!("{}; run `callgate log verify`", visible(coverage.fault.as_deref().unwrap_or_default())),
     };

@@ -52,9 +52,12 @@ pub struct RetainFlags {
 
 pub fn erase(cli: &Cli, flags: &EraseFlags) -> Result<Found, Failure> {
     let store = cli.existing_store()?;
+    let operator = place::signed_in(&store)?;
     let (what, scope) = match (flags.before, &flags.user, flags.record.as_deref().unwrap_or_default()) {
         (Some(time), ..) => (Erase::Before(time), format!("from before {time:.0}")),
-        (_, Some(name), _) => (Erase::User(name.clone()), format!("of the user {}", quoted(name))),
+        (_, Some(name), _) => {
+            (Erase::User(store.keeper(Some(&operator))?.user_named(name)?), format!("of the user {}", quoted(name)))
+        }
         (.., id) => (Erase::Record(log::seq_of(&store, id)?), format!("of record {id}")),
     };
     let describe = |Erased { payloads, tokens, callers }| {
@@ -65,9 +68,11 @@ pub fn erase(cli: &Cli, flags: &EraseFlags) -> Result<Found, Failure> {
             .map(|_| format!(", with {tokens} and the labels, budgets and risk history of {callers}"));
         format!("{} {scope}{}", count(payloads, "payload"), held.unwrap_or_default())
     };
-    let operator = place::signed_in(&store)?;
     // The right to remove is not held while a person thinks.
     let foreseen = store.keeper(Some(&operator))?.foresee_erasure(&what)?;
+    if flags.user.is_some() && foreseen == Erased::default() {
+        return Err(Failure::Usage(format!("this log holds nothing {scope}; check the spelling")));
+    }
     if !flags.yes {
         confirm(&format!("This erases {}. Their requests for approval and placeholders go too.", describe(foreseen)))?;
     }

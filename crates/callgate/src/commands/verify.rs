@@ -101,7 +101,13 @@ fn describe(verified: &Verified) -> std::io::Result<()> {
     let Verified { checkpoints, pruned_checkpoints: past, other_checkpoints: others, .. } = *verified;
     let remarks = [
         (keys > 1, format!("It was signed by {keys} keys in turn.")),
-        (pruned > 0, format!("Records up to {pruned} were pruned, on record.")),
+        (
+            pruned > 0,
+            format!(
+                "Records up to {pruned} were pruned, on record, as written before {}.",
+                visible(verified.pruned_before.as_deref().unwrap_or_default())
+            ),
+        ),
         (erased > 0, format!("Erased, on record: {}.", count(erased, "payload"))),
         (checkpoints > 0, format!("It agrees with {}.", count(checkpoints, "checkpoint"))),
         (past > 0, format!("Passed over: {} in the pruned past.", count(past, "checkpoint"))),

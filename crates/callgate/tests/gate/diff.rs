@@ -109,3 +109,89 @@ fn recorded_text_stays_text_and_personal_data_stays_out_in_every_format() {
     assert!([&terminal, &markdown, &html].iter().all(|text| !text.contains('\u{202e}')));
     assert!(markdown.contains("- ``` up.echo {") && !html.contains("<script"));
 }
+
+/// Changes the manifest, records these calls under it, and copies it to `new` as it was before the change.
+fn undoing(change: impl Fn(String) -> String, calls: &[(&str, Value)]) -> Rig {
+    let rig = Rig::new();
+    rig.edit("callgate.toml", |text| {
+        text.replace(
+            "tool.fail =",
+            "sql_dialect = \"sqlite\"\ntool.query = { effect = \"read\", plain = [\"sql\"] }\ntool.fail =",
+        )
+    });
+    rig.ok(&["pin"]);
+    for name in ["callgate.toml", "callgate.lock", "rules.cedar"] {
+        rig.write(&format!("new/{name}"), &std::fs::read_to_string(rig.dir.join(name)).unwrap());
+    }
+    rig.edit("callgate.toml", change);
+    rig.write("docs/a.md", "badge E-12345");
+    let server = crate::rig::Server::start(
+        rig.command(BINARY, &["serve", "--listen", "127.0.0.1:0"]),
+        rig.token(&["--user", "anna"]),
+    );
+    calls.iter().for_each(|(tool, arguments)| drop(server.call(tool, arguments.clone())));
+    server.stop();
+    rig
+}
+
+#[test]
+fn a_detector_or_cap_that_is_lifted_counts_as_newly_allowed_whether_or_not_results_were_kept() {
+    for kept in ["", "keep_result = true,"] {
+        let change = |text: String| {
+            let text = text.replace("tool.read = {", &format!("tool.read = {{ {kept}"));
+            text.replace("tool.query = {", &format!("tool.query = {{ {kept} max_rows = 5,"))
+                + "[detect]\npatterns.badge = 'E-\\d{5}'"
+        };
+        let rig = undoing(change, &[("up.read", json!({ "path": "docs/a.md" })), ("up.query", json!({}))]);
+        assert_eq!(counts(&rig, &[]), json!({ "unmasked": 1, "released": 1 }), "{kept}");
+    }
+    let rig = undoing(
+        |text| text.replace("tool.read = {", "tool.read = { max_bytes = 9,"),
+        &[("up.read", json!({ "path": "docs/a.md" }))],
+    );
+    assert_eq!(diff(&rig, &["--fail-on", "allowed"]).0, 1);
+}
+
+#[test]
+fn an_erased_call_hides_no_later_change_and_no_example_names_its_user() {
+    let read = ("up.read", json!({ "path": "docs/a.md" }));
+    let change = |text: String| {
+        let text = text.replace("tool.read = {", "tool.read = { returns = [\"untrusted\", \"sensitive\"],");
+        text.replace("[upstream.up]", "[upstream.up]\npublic = true")
+    };
+    let rig = undoing(change, &[read.clone(), read, ("up.echo", json!({ "value": "from Anna" }))]);
+    let second = rig.ok(&["log", "search", "--tool", "up.read", "--limit", "1", "--json"]);
+    rig.ok(&[
+        "log",
+        "erase",
+        "--yes",
+        "--record",
+        serde_json::from_str::<Value>(&second).unwrap()["id"].as_str().unwrap(),
+    ]);
+    let (status, shown) = diff(&rig, &["--fail-on", "allowed"]);
+    assert!(status == 1 && shown.contains("from [user]"), "{shown}");
+}
+
+#[test]
+fn a_new_grant_that_is_a_link_and_a_setting_that_history_cannot_show_are_pointed_out() {
+    let rig = history();
+    rig.write("vault/v.txt", "");
+    std::os::unix::fs::symlink("vault", rig.dir.join("shared")).unwrap();
+    rig.serve().call("up.read", json!({ "path": "shared/v.txt" }));
+    rig.edit("new/callgate.toml", |text| {
+        text.replace("\"docs/**\"", "\"docs/**\", \"shared\"") + "[log]\nkeep_payloads = \"1d\""
+    });
+    let (status, shown) = diff(&rig, &["--fail-on", "allowed"]);
+    assert!(status == 1 && shown.contains("a link") && shown.contains("cannot show in full: log"), "{shown}");
+}
+
+#[test]
+fn an_export_with_records_missing_is_neither_replayed_nor_measured() {
+    let rig = history();
+    let export = rig.ok(&["log", "export", "--payloads"]);
+    for gone in [3, export.lines().count() - 2] {
+        let lines = export.lines().enumerate().filter(|(at, _)| *at != gone).map(|(_, line)| format!("{line}\n"));
+        rig.write("holed.jsonl", &lines.collect::<String>());
+        assert_eq!((diff(&rig, &["holed.jsonl"]).0, rig.run(&["replay", "holed.jsonl"]).status.code()), (2, Some(1)));
+    }
+}

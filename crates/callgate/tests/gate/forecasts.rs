@@ -184,6 +184,7 @@ fn diff_agrees_with_a_live_run_wherever_it_claims_to_know() {
             let word = match group["change"].as_str().unwrap() {
                 "allowed" => "allow or withheld",
                 "unknown" if group["cause"].as_str().unwrap().contains("withheld") => "allow or withheld",
+                _ if group["cause"].as_str().unwrap().starts_with("cut to") => "allow or withheld",
                 "released" => "allow",
                 "denied" => "deny",
                 "approvers" | "unmasked" => continue,

@@ -19,7 +19,7 @@ pub use self::flags::{Search, Tail};
 use self::output::Output;
 use super::lines;
 use crate::cli::Cli;
-use crate::failure::{Failure, count};
+use crate::failure::Failure;
 
 const KINDS: [&str; 13] = [
     "decision",
@@ -52,7 +52,7 @@ pub fn search(cli: &Cli, flags: &Search) -> Result<(), Failure> {
     }
     output.finish()?;
     if hits.next().is_some() {
-        eprintln!("There are more than {}; raise --limit, or use --all.", count(limit, "record"));
+        eprintln!("There are more; raise --limit, or use --all.");
     }
     Ok(())
 }
