@@ -117,7 +117,8 @@ def test_unknown_kinds_and_fields_are_accepted(binary: Path) -> None:
         line = signed("record", shared | {"body": body, "id": f"n-{seq}", "kind": kind, "prev": previous, "seq": seq})
         lines.append(json.loads(canonical(line)))
         previous = sha256(canonical(line["record"]).encode()).hexdigest()
-    end = signed("checkpoint", shared | {"export": {"payloads": True, "z": 1}, "hash": previous, "seq": 2})
+    place = {"hash": previous, "seq": 2, "written": shared["time"]}
+    end = signed("checkpoint", shared | place | {"export": {"payloads": True, "z": 1}})
     assert verdicts(binary, dump(*lines, json.loads(canonical(end))), public(FOREIGN)) == (None, None)
 
 

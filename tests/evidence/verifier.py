@@ -98,6 +98,7 @@ class Chain:
     def close(self, line: Json) -> Json:
         closing: Json = line["checkpoint"]
         self.check_signature("checkpoint", line)
+        need(isinstance(closing["written"], str), "the closing checkpoint does not date its record")
         need(len(line) == 2 and (closing["v"], closing["node"]) == (1, self.node), "it does not close this log")
         whole = "record" not in closing["export"]
         need(self.settled and (not whole or (closing["seq"], closing["hash"]) == (self.seq, self.hash)), "it is gone")

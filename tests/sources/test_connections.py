@@ -204,3 +204,11 @@ def test_a_statement_that_may_have_run_is_not_sent_again(store: Store, bundle: B
         store.run(store.pick(f"SELECT pg_terminate_backend({first})", f"KILL {first}"))
         assert "the connection failed" in call.result()
         assert desk.rows("id")[0]["id"] != first
+
+
+def test_an_empty_list_holds_nothing(store: Store, bundle: Bundle) -> None:
+    counts = {"id IN (:ids)": 0, "id NOT IN (:ids)": 12, "NOT id IN (:ids)": 12, "title NOT IN (:ids) AND id < 3": 3}
+    statements = [f"SELECT count(*) AS n FROM tickets WHERE {test}" for test in counts]
+    store.declare(bundle, *(tool(f"t{at}", statement, ids="array") for at, statement in enumerate(statements)))
+    with served(bundle) as desk:
+        assert [desk.rows(f"t{at}", ids=[])[0]["n"] for at in range(len(counts))] == list(counts.values())

@@ -120,7 +120,6 @@ impl Source {
             }),
             Action::Statement(template) => {
                 let (sql, values) = template.bind(|slot| match values.get(&slot.name) {
-                    Some(Value::Array(items)) if slot.spreads && items.is_empty() => vec![Value::Null],
                     Some(Value::Array(items)) if slot.spreads => items.clone(),
                     value => vec![value.cloned().unwrap_or_default()],
                 });

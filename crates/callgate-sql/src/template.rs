@@ -21,6 +21,7 @@ pub struct Slot {
     pub name: String,
     /// It stands alone in `IN (…)`, where a list becomes one placeholder for each item.
     pub spreads: bool,
+    negated: bool,
 }
 
 impl Template {
@@ -49,8 +50,11 @@ impl Template {
                         && is(-1, |token| *token == Token::LParen)
                         && is(2, |token| *token == Token::RParen);
                     let before = sql.get(copied..offset(sql, token.span.start)).unwrap_or_default();
-                    slots.push((before.to_owned(), Slot { name: word.value.clone(), spreads }));
-                    copied = offset(sql, next.span.end);
+                    let negated =
+                        spreads && is(-3, |token| matches!(token, Token::Word(word) if word.keyword == Keyword::NOT));
+                    slots.push((before.to_owned(), Slot { name: word.value.clone(), spreads, negated }));
+                    // `bind` closes a list itself.
+                    copied = offset(sql, near(2).filter(|_| spreads).unwrap_or(next).span.end);
                 }
                 _ => {}
             }
@@ -63,7 +67,7 @@ impl Template {
     }
 
     /// Gives the text to prepare and its values in order. `values` gives one slot's: one, or for one that spreads, any
-    /// number but none. No value ever becomes part of the text.
+    /// number. No value ever becomes part of the text.
     pub fn bind<T>(&self, mut values: impl FnMut(&Slot) -> Vec<T>) -> (String, Vec<T>) {
         let (mut text, mut bound) = (String::new(), Vec::new());
         // PostgreSQL infers a parameter's type from all its uses, so a name keeps its numbers.
@@ -81,6 +85,13 @@ impl Template {
                 let _ =
                     if self.dialect == Dialect::Postgres { write!(text, "${}", place + 1) } else { write!(text, "?") };
             }
+            // Only SQLite takes `IN ()`. `IN (NULL)` is always NULL, which a test turns into the empty list's answer.
+            text.push_str(match (slot.spreads, places.is_empty(), slot.negated) {
+                (false, ..) => "",
+                (true, false, _) => ")",
+                (true, true, false) => "NULL) IS NOT NULL",
+                (true, true, true) => "NULL) IS NULL",
+            });
             numbered.push((slot, places));
         }
         (text + &self.tail, bound)

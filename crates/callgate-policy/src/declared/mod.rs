@@ -69,6 +69,12 @@ impl Declared {
         };
         entry.check_effect()?;
         let (action, tables, scope) = entry.action(kind)?;
+        entry.unless(
+            (kind == SourceKind::Sqlite || upstream.mirror.is_some())
+                && tool.range.as_ref().is_some_and(|range| range.get_ref().format.is_none()),
+            "has a `range` with no `format`, and SQLite compares times as they are stored",
+            "set `format` to the rows' form: `rfc3339` (2027-01-31T08:00:00Z), `sql` (2027-01-31 08:00:00), `unix` or `unix-ms`",
+        )?;
         let default_format = if upstream.dialect() == Some(callgate_sql::Dialect::Mysql) {
             TimeFormat::Sql
         } else {

@@ -94,7 +94,7 @@ fn parameters_are_found_outside_strings_comments_and_casts_and_must_match_their_
             .unwrap();
     let Some(Declared { action: Action::Statement(template), .. }) = &bundle.tools()[0].runs else { panic!() };
     let (text, values) = template.bind(|slot| if slot.spreads { vec![2, 3] } else { vec![1] });
-    assert_eq!((text, values), (statement.replace(":x", "$1").replace(":ys", "$2, $3"), vec![1, 2, 3]));
+    assert_eq!((text, values), (statement.replace(":x", "$1").replace(":ys )", "$2, $3)"), vec![1, 2, 3]));
     assert_eq!(effective(&bundle, json!({ "x": 1, "ys": [1] })), Err(Reason::SchemaInvalid));
     assert_eq!(effective(&bundle, json!({ "x": 1 })), Err(Reason::SchemaInvalid), "a parameter is required by default");
     assert_fails(reading("SELECT :stauts", "params.status.type = \"string\""), &["did you mean `status`"]);
@@ -164,4 +164,14 @@ proptest! {
         prop_assert_eq!(arguments.to_string(), format!(r#"{{"a":{number},"b":{}}}"#, (number % 20).clamp(-9, 9)));
         prop_assert_eq!(clamped, usize::from((number % 20).abs() > 9));
     }
+}
+
+#[test]
+fn a_range_on_sqlite_must_say_how_times_are_stored() {
+    let with = |format: &str| {
+        let range = format!("range = {{ from = \"from\", to = \"to\", max = \"7d\"{format} }}");
+        source("sqlite = \"a.db\"", &format!("effect = \"read\"\nstatement = \"SELECT :from, :to\"\n{range}"))
+    };
+    assert!(with("").is_err());
+    assert!(with(", format = \"sql\"").is_ok());
 }

@@ -6,13 +6,19 @@ use callgate_policy::manifest::MirroredTable;
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
-use super::layout::{identifier, scope_key, stored};
+use super::layout::{identifier, scope_key, stored, stored_name};
 use crate::{Cell, Fault, Sink};
+
+const NUMBER: u8 = 1;
+const TEXT: u8 = 2;
+const BYTES: u8 = 4;
 
 pub(super) struct Copier {
     pub db: Connection,
     table: String,
     columns: Vec<String>,
+    /// For each column, the kinds of value that it holds.
+    kinds: Vec<u8>,
     insert: String,
     pub rows: i64,
     incomplete: bool,
@@ -20,7 +26,15 @@ pub(super) struct Copier {
 
 impl Copier {
     pub fn new(db: Connection, table: &str) -> Self {
-        Self { db, table: table.to_owned(), columns: Vec::new(), insert: String::new(), rows: 0, incomplete: false }
+        Self {
+            db,
+            table: table.to_owned(),
+            columns: Vec::new(),
+            kinds: Vec::new(),
+            insert: String::new(),
+            rows: 0,
+            incomplete: false,
+        }
     }
 
     /// Indexes are built after the rows are in, which is faster.
@@ -33,6 +47,7 @@ impl Copier {
         if let Some(name) = scope.into_iter().chain(&settings.index).find(is_missing) {
             return Err(Fault::failed("its rows lack a column that is needed", format!("`{name}`")));
         }
+        self.declare_types().map_err(unwritable)?;
         let keys = scope
             .map(|column| scope_key(column))
             .into_iter()
@@ -46,6 +61,26 @@ impl Copier {
         let about = rusqlite::params![self.table, self.rows, copied_ms];
         self.db.execute("INSERT INTO \"about:\" VALUES (?, ?, ?)", about).map(drop).map_err(unwritable)
     }
+
+    /// A typed column finds 7 by "7", as the source does. The types are set last, from what the rows hold, so that no
+    /// value is converted on its way in. That changes nothing on disk but the table's definition.
+    fn declare_types(&self) -> rusqlite::Result<()> {
+        let columns = self.columns.iter().zip(&self.kinds).map(|(name, kinds)| {
+            let declared = match *kinds {
+                TEXT => "TEXT",
+                NUMBER => "NUMERIC",
+                _ => "",
+            };
+            format!("{} {declared}", identifier(name))
+        });
+        let definition = format!("CREATE TABLE {} ({})", stored(&self.table), columns.collect::<Vec<_>>().join(", "));
+        self.db.execute_batch("PRAGMA writable_schema = ON")?;
+        self.db.execute(
+            "UPDATE sqlite_schema SET sql = ? WHERE type = 'table' AND name = ?",
+            [definition, stored_name(&self.table)],
+        )?;
+        self.db.execute_batch("PRAGMA writable_schema = RESET")
+    }
 }
 
 impl Sink for Copier {
@@ -56,13 +91,24 @@ impl Sink for Copier {
             .execute(&format!("CREATE TABLE {} ({})", stored(&self.table), columns.join(", ")), [])
             .map_err(unwritable)?;
         self.insert = format!("INSERT INTO {} VALUES ({})", stored(&self.table), vec!["?"; names.len()].join(","));
+        self.kinds = vec![0; names.len()];
         self.columns = names;
         Ok(())
     }
 
     fn row(&mut self, cells: &[Cell<'_>]) -> Result<ControlFlow<()>, Fault> {
         let mut insert = self.db.prepare_cached(&self.insert).map_err(unwritable)?;
-        insert.execute(rusqlite::params_from_iter(cells.iter().map(stored_form))).map_err(unwritable)?;
+        let values = cells.iter().zip(&mut self.kinds).map(|(cell, kinds)| {
+            let value = stored_form(cell);
+            *kinds |= match value {
+                ValueRef::Null => 0,
+                ValueRef::Integer(_) | ValueRef::Real(_) => NUMBER,
+                ValueRef::Text(_) => TEXT,
+                ValueRef::Blob(_) => BYTES,
+            };
+            value
+        });
+        insert.execute(rusqlite::params_from_iter(values)).map_err(unwritable)?;
         self.rows += 1;
         Ok(ControlFlow::Continue(()))
     }

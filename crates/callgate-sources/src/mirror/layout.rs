@@ -16,7 +16,11 @@ pub(super) fn identifier(name: &str) -> String {
 }
 
 pub(super) fn stored(table: &str) -> String {
-    identifier(&format!("{PREFIX}{table}"))
+    identifier(&stored_name(table))
+}
+
+pub(super) fn stored_name(table: &str) -> String {
+    format!("{PREFIX}{table}")
 }
 
 /// As text, so that the number 7 is in the scope "7", as it is when rows are checked.

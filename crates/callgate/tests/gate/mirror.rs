@@ -101,3 +101,35 @@ fn doctor_finds_each_fault_by_probing_and_activates_no_bundle() {
     }
     assert_eq!((rig.records("bundle").len(), rig.records("approval").len()), (1, 0));
 }
+
+#[test]
+fn a_statement_answers_alike_on_its_source_and_on_a_mirror() {
+    let cases = [
+        ("id NOT IN (:v)", "array", json!([]), 42),
+        ("NOT id IN ( :v ) AND id < 5", "array", json!([]), 5),
+        ("id IN (:v)", "array", json!([]), 0),
+        ("id NOT IN (:v)", "array", json!([1, 2]), 40),
+        ("id = :v", "string", json!("1"), 1),
+        ("site = :v", "integer", json!(7), 6),
+    ];
+    let mut more = "[upstream.copy]\nsqlite = \"ops.db\"\nmirror.external = true\n".to_owned()
+        + "mirror.table.tickets = { statement = \"SELECT * FROM tickets\", index = [\"id\"] }\n";
+    for upstream in ["ops", "copy"] {
+        for (at, (filter, kind, ..)) in cases.iter().enumerate() {
+            more += &format!(
+                "[upstream.{upstream}.tool.{upstream}{at}]\neffect = \"read\"\nparams.v.type = \"{kind}\"\n\
+                 statement = \"SELECT count(*) AS n FROM tickets WHERE {filter}\"\n"
+            );
+        }
+    }
+    let rig = operations(&more);
+    let (code, said) = sync(&rig, &[]);
+    assert_eq!(code, 0, "{said}");
+    let server = serve_anna(&rig);
+    for upstream in ["ops", "copy"] {
+        for (at, (filter, _, value, count)) in cases.iter().enumerate() {
+            let answer = result(&server, &format!("{upstream}.{upstream}{at}"), json!({ "v": value }));
+            assert_eq!(answer["rows"][0]["n"], *count, "{upstream}: {filter}: {answer}");
+        }
+    }
+}
