@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::keys::Succession;
 use super::{Fault, Verified, fault};
 use crate::SignedCheckpoint;
-use crate::record::Checkpoint;
+use crate::record::{Checkpoint, time_text};
 
 /// A node's id and its keys.
 type Chain<'a> = (&'a str, &'a Succession);
@@ -78,9 +78,7 @@ impl Witnesses {
             }
         }
         let before = counts.pruned_before.as_deref().unwrap_or_default();
-        if let Some((seq, written)) =
-            self.passed.iter().find(|(seq, written)| *seq <= counts.pruned && **written >= *before)
-        {
+        if let Some((seq, written)) = self.pruned_early(counts.pruned, before) {
             return Err(fault(
                 *seq,
                 format!(
@@ -96,6 +94,18 @@ impl Witnesses {
         Ok(())
     }
 
+    /// A pruned record that was not old enough. One that was written under a clock far ahead goes with those after it,
+    /// and is known by its date being still to come, or later than that of a later checkpoint's record.
+    fn pruned_early(&self, pruned: i64, before: &str) -> Option<&(i64, String)> {
+        let now = time_text(jiff::Timestamp::now());
+        let mut earliest_after = now.as_str();
+        let in_order = self.passed.iter().rev().filter(|(_, written)| {
+            earliest_after = earliest_after.min(written);
+            earliest_after == written
+        });
+        in_order.filter(|(seq, written)| *seq <= pruned && written.as_str() >= before).last()
+    }
+
     /// A key that the chain lacks may be one whose hand-over was cut off, so its checkpoints count all the same.
     fn concerns(&mut self, checkpoint: &SignedCheckpoint, (node, keys): Chain<'_>) -> Result<bool, Fault> {
         let Checkpoint { seq, time, .. } = &checkpoint.claim;
@@ -106,5 +116,21 @@ impl Witnesses {
         let ours = key.is_some() || checkpoint.claim.node == node;
         self.others += u64::from(!ours);
         Ok(ours)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_from_a_clock_far_ahead_may_be_pruned_with_those_after_it() {
+        let early = |years: &[&str]| {
+            let passed = (1..).zip(years.iter().map(|year| format!("{year}-01-01T00:00:00.000Z"))).collect();
+            Witnesses { passed, ..Witnesses::default() }.pruned_early(2, "2021").map(|(seq, _)| *seq)
+        };
+        assert_eq!(early(&["2020", "2022", "2023"]), Some(2));
+        assert_eq!(early(&["2020", "2024", "2023"]), None);
+        assert_eq!(early(&["2020", "9000"]), None);
     }
 }

@@ -121,3 +121,21 @@ async fn each_record_verifies_alone_and_no_part_of_an_export_passes_for_one() {
     let unclosed = whole.trim_end().rsplit_once('\n').unwrap().0;
     assert!(verify(format!("{unclosed}\n{checkpoint}").as_bytes(), key).is_err());
 }
+
+#[tokio::test]
+async fn a_rewritten_history_cannot_hide_behind_a_pruning_of_older_records() {
+    let dir = tempdir().unwrap();
+    let story = Story::begin(dir.path());
+    let stolen = copy(dir.path());
+    let forger = Story::begin(stolen.path());
+    forger.find("anna", "harmless").await;
+    forger.find("anna", "harmless too").await;
+    let before = moment();
+    story.find("anna", "telling").await;
+    let kept = story.store.checkpoint().unwrap();
+    forger.keeper().prune(before, drop).unwrap();
+    let (forged, key) = (export(&forger.store, false), story.store.public_key());
+    assert!(verify(forged.as_bytes(), key).is_ok());
+    let fault = against(&forged, key, &[kept]).unwrap_err();
+    assert!(fault.seq == 4 && fault.message.contains("a checkpoint dates it"), "{fault}");
+}
