@@ -94,3 +94,31 @@ def test_an_account_that_bypasses_row_level_security_runs_no_scoped_tool(pg: Sto
     with served(bundle, "--user", "anna") as desk:
         assert desk.rows("count") == [{"n": 12}]
         assert "bypasses row-level security" in desk.failure("own")
+
+
+def test_a_scope_that_rests_on_row_level_security_runs_only_where_that_holds(pg: Store, bundle: Bundle) -> None:
+    pg.run(f"""CREATE TABLE notes AS SELECT * FROM tickets; {POLICY};
+        CREATE VIEW owners AS SELECT * FROM tickets;
+        CREATE VIEW "Own" WITH (security_invoker) AS SELECT * FROM tickets;
+        GRANT SELECT ON notes, owners, "Own" TO reader""")
+    tables = {"notes": "notes", "owners": "owners", "own": 'public."Own"', "joined": "tickets JOIN notes USING (id)"}
+    counts = [tool(name, f"SELECT count(*) AS n FROM {table}", SECURED) for name, table in tables.items()]
+    pg.declare(bundle, *counts, f"{FREE_SQL}\n{SECURED}", '[user.anna]\nsites = ["waw"]')
+    with served(bundle, "--user", "anna") as desk:
+        assert desk.rows("own") == desk.rows("joined") == [{"n": 4}]
+        assert "has no row-level security" in desk.failure("notes")
+        assert "security_invoker" in desk.failure("owners")
+        assert "`notes` has no" in desk.failure("sql", sql="SELECT count(*) FROM notes, tickets")
+
+
+def test_a_sync_that_policies_leave_with_no_rows_fails(pg: Store, bundle: Bundle) -> None:
+    pg.run(POLICY)
+    pg.declare(bundle, COUNT, MIRROR)
+    assert "row-level security" in bundle.run("mirror", "sync", status=1).stdout
+
+
+def test_a_number_in_a_scope_matches_no_name(maria: Store, bundle: Bundle) -> None:
+    count = tool("own", "SELECT count(*) AS n FROM tickets WHERE site IN (:sites)", 'scope.attribute = "sites"')
+    maria.declare(bundle, count, "[user.anna]\nsites = [0]")
+    with served(bundle, "--user", "anna") as desk:
+        assert desk.rows("own") == [{"n": 0}]

@@ -161,3 +161,12 @@ def test_honest_analytic_queries_run(store: Store, bundle: Bundle) -> None:
         for sql in queries:
             assert desk.rows("sql", sql=sql), sql
         assert "nothing_here" in json.dumps(desk.failure("sql", sql="SELECT nothing_here FROM tickets"))
+
+
+def test_what_a_server_would_cut_short_without_an_error_fails(store: Store, bundle: Bundle) -> None:
+    by_day = "SELECT 1 AS n WHERE current_date < :v"
+    by_id = "SELECT id FROM tickets WHERE id = :v"
+    store.declare(bundle, tool("cut", store.pick(by_day, by_id), v="string"))
+    with served(bundle) as desk:
+        assert "cut" in desk.failure("cut", v=store.pick("2999-01-01T12:00:00Z", "3-abc"))
+        assert len(desk.rows("cut", v=store.pick("2999-01-01", "3"))) == 1

@@ -37,6 +37,7 @@ impl Collector {
         let Some((_, values)) = &self.scope else { return true };
         self.scoped.iter().all(|at| match cells.get(*at) {
             Some(Cell::Text(text) | Cell::Decimal(text)) => values.iter().any(|value| value == text),
+            Some(Cell::Padded(text)) => values.iter().any(|value| value == text.trim_end_matches(' ')),
             Some(Cell::Int(number)) => values.contains(&number.to_string()),
             _ => false,
         })
@@ -69,6 +70,13 @@ impl Sink for Collector {
     fn row(&mut self, cells: &[Cell<'_>]) -> Result<ControlFlow<()>, Fault> {
         if self.keys.len() != cells.len() {
             return Err(Fault::failed("its rows cannot be read", "one does not fit the columns"));
+        }
+        let is_no_name = |at: &usize| matches!(cells.get(*at), Some(Cell::Json(_) | Cell::Bool(_) | Cell::Bytes(_)));
+        if self.scoped.iter().any(is_no_name) {
+            return Err(Fault::failed(
+                "its rows cannot be checked against your scope",
+                "the column is no text or number",
+            ));
         }
         if !self.is_in_scope(cells) {
             self.dropped += 1;

@@ -22,6 +22,8 @@ pub enum Cell<'a> {
     Decimal(Cow<'a, str>),
     /// Also any type that has no other form here, as its server prints it.
     Text(Cow<'a, str>),
+    /// A `char(n)`, which is compared without its trailing spaces.
+    Padded(&'a str),
     /// Valid JSON, with its digits as they came.
     Json(Cow<'a, str>),
     Bytes(Cow<'a, [u8]>),
@@ -68,6 +70,7 @@ impl Serialize for Cell<'_> {
             Self::Float(number) if number.is_nan() => out.serialize_str("NaN"),
             Self::Float(number) => out.serialize_str(if *number > 0.0 { "Infinity" } else { "-Infinity" }),
             Self::Decimal(text) | Self::Text(text) => out.serialize_str(text),
+            Self::Padded(text) => out.serialize_str(text),
             // A line break between its tokens would end a message on stdio.
             Self::Json(text) => RawValue::from_string(text.replace(['\n', '\r'], " "))
                 .map_err(serde::ser::Error::custom)?

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use callgate_ledger::record::Status;
 use callgate_ledger::{Permit, Receipt};
-use callgate_policy::manifest::{TimeFormat, Upstream};
+use callgate_policy::manifest::{SourceKind, TimeFormat, Upstream};
 use callgate_policy::text::{clock, quoted};
 use callgate_policy::{Action, Declared, SQL_ARGUMENT, Site, Tool};
 use jiff::Timestamp;
@@ -60,10 +60,11 @@ impl Source {
         let (findings, record) = (&permit.submission().findings, permit.record().to_string());
         let (bound, mut notes) =
             (findings.bound.clone(), Vec::from_iter(findings.clamped.iter().map(|one| one.note.clone())));
+        let tables = Vec::from_iter(findings.sql.iter().flat_map(|analysis| analysis.tables.iter().cloned()));
         let (bundle, call, receipt) = permit.spend();
         let tool = bundle.granted_tool(&call).and_then(|tool| Some((tool, tool.runs.as_ref()?)));
         let fetched = match tool {
-            Some((tool, declared)) => self.fetch(tool, declared, &call.arguments, &bound).await,
+            Some((tool, declared)) => self.fetch(tool, declared, &call.arguments, &bound, tables).await,
             None => Err(Fault::Refused("this is no declared tool".to_owned())),
         };
         *self.last.lock() = Some(fetched.as_ref().map(drop).map_err(Fault::clone));
@@ -94,6 +95,7 @@ impl Source {
         declared: &Declared,
         arguments: &Value,
         bound: &[Value],
+        free_tables: Vec<String>,
     ) -> Result<(Collector, Option<i64>), Fault> {
         let mut values = arguments.as_object().cloned().unwrap_or_default();
         for (name, format) in
@@ -102,13 +104,16 @@ impl Source {
             values.get_mut(name).into_iter().for_each(|value| *value = time_as(value, format));
         }
         let (scope, timeout) = (declared.scope.as_ref(), tool.timeout);
-        values.extend(scope.map(|scope| (scope.attribute.clone(), bound.into())));
         let texts = || {
             bound
                 .iter()
                 .map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
                 .collect::<Vec<_>>()
         };
+        // MySQL compares a number with a text column as floats, so 0 would match every name.
+        let as_text = matches!(&self.settings, Settings::Server(server) if server.kind == SourceKind::Mysql);
+        values
+            .extend(scope.map(|scope| (scope.attribute.clone(), if as_text { texts().into() } else { bound.into() })));
         let name = scope
             .and_then(|scope| if declared.max_age.is_some() { Some(&scope.attribute) } else { scope.setting.as_ref() });
         let setting = name.map(|name| (name.clone(), texts()));
@@ -116,6 +121,7 @@ impl Source {
             Action::Request(request) => Job::Request(request, &values, timeout),
             Action::FreeSql => Job::Query(Query {
                 setting,
+                secured: free_tables,
                 ..Query::plain(values.get(SQL_ARGUMENT).and_then(Value::as_str).unwrap_or_default(), timeout)
             }),
             Action::Statement(template) => {
@@ -123,7 +129,12 @@ impl Source {
                     Some(Value::Array(items)) if slot.spreads => items.clone(),
                     value => vec![value.cloned().unwrap_or_default()],
                 });
-                Job::Query(Query { sql, values, setting, timeout, free: false })
+                let filters_itself = scope.is_some_and(|scope| {
+                    template.slots().any(|slot| slot.name == scope.attribute)
+                        || scope.setting.as_ref().is_some_and(|name| sql.contains(name))
+                });
+                let secured = if setting.is_none() || filters_itself { Vec::new() } else { declared.tables.clone() };
+                Job::Query(Query { sql, values, setting, secured, unfiltered: false, timeout, free: false })
             }
         };
         let checked = scope.and_then(|scope| Some((scope.column.clone()?, texts()))).filter(|_| !declared.writes);
@@ -140,7 +151,7 @@ impl Source {
     ) -> (&'static str, Status) {
         if rows.dropped > 0 {
             tracing::warn!(
-                "source {} returned {} rows outside a user's scope, which were dropped",
+                "source {} returned {} rows with no scope value or another user's, which were dropped",
                 quoted(&self.name),
                 rows.dropped
             );

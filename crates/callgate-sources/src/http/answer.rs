@@ -18,9 +18,15 @@ pub(super) fn rows<'a>(request: &Request, reply: &'a Reply) -> Result<&'a [Value
     check_success(request, reply)?;
     let body = reply.body.as_ref().map_err(|why| Fault::failed(why, "the request should lead to one page of JSON"))?;
     match place::at(body, request.rows()) {
+        found
+            if found.is_none_or(|found| found.is_null() || found.as_array().is_some_and(Vec::is_empty))
+                && let Some(error) = error_in(body) =>
+        {
+            Err(Fault::failed("it answered with an error", clipped(&error.to_string(), DETAIL_CHARS)))
+        }
         Some(Value::Array(rows)) => Ok(rows),
         Some(row @ Value::Object(_)) => Ok(std::slice::from_ref(row)),
-        Some(Value::Null) if !body.is_null() && error_in(body).is_none() => Ok(&[]),
+        Some(Value::Null) if !body.is_null() => Ok(&[]),
         _ => {
             Err(Fault::failed("its answer has no rows", format!("there is no list or object at `{}`", request.rows())))
         }
@@ -52,9 +58,14 @@ fn check_success(request: &Request, reply: &Reply) -> Result<(), Fault> {
 }
 
 fn error_in(body: &Value) -> Option<&Value> {
-    let is_set =
-        |error: &&Value| !error.is_null() && **error != false && error.as_array().is_none_or(|all| !all.is_empty());
-    ["error", "errors"].into_iter().find_map(|key| body.get(key).filter(is_set))
+    let is_set = |error: &&Value| {
+        ![Value::Null, false.into(), "".into(), 0.into(), serde_json::json!({})].contains(error)
+            && error.as_array().is_none_or(|all| !all.is_empty())
+    };
+    let says_so = |(key, word): (&str, Value)| body.get(key) == Some(&word);
+    let has_failed =
+        [("success", false.into()), ("ok", false.into()), ("status", "error".into())].into_iter().any(says_so);
+    ["error", "errors"].into_iter().find_map(|key| body.get(key).filter(is_set)).or(has_failed.then_some(body))
 }
 
 pub(super) fn emit(request: &Request, rows: &[Value], sink: &mut impl Sink) -> Result<ControlFlow<()>, Fault> {

@@ -92,15 +92,22 @@ impl Api {
                 let reply = self.transport.send(first).await?;
                 return answer::emit(request, answer::written(request, &reply)?, &mut sink).map(drop);
             }
-            self.read(request, Pager::new(request, first, sink.takes_all()), &mut sink).await
+            // A record at another site leaves no row, so one that does not exist must look the same. A scope is a list.
+            let is_id = |name| !values.get(name).is_some_and(Value::is_array);
+            let is_scoped_lookup = sink.hides_rows() && request.path_names().any(is_id);
+            let missing = request.missing.as_deref().unwrap_or(if is_scoped_lookup { &[404, 410] } else { &[] });
+            self.read(request, missing, Pager::new(request, first, sink.takes_all()), &mut sink).await
         };
         tokio::time::timeout(timeout, work).await.unwrap_or(Err(Fault::TimedOut)).map(|()| sink)
     }
 
-    async fn read(&self, request: &Request, mut pager: Pager<'_>, sink: &mut impl Sink) -> Result<(), Fault> {
-        // A record at another site leaves no row, so one that does not exist must look the same.
-        let is_scoped_lookup = sink.hides_rows() && request.path_names().next().is_some();
-        let missing = request.missing.as_deref().unwrap_or(if is_scoped_lookup { &[404, 410] } else { &[] });
+    async fn read(
+        &self,
+        request: &Request,
+        missing: &[u16],
+        mut pager: Pager<'_>,
+        sink: &mut impl Sink,
+    ) -> Result<(), Fault> {
         loop {
             let reply = self.transport.send(pager.draft()).await;
             let reply = reply.map_err(|fault| if pager.is_first() { fault } else { transport::led_astray(fault) })?;

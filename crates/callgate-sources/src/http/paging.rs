@@ -70,11 +70,9 @@ impl<'a> Pager<'a> {
     pub fn advance(&mut self, reply: &Reply, rows: usize) -> Result<Next, Fault> {
         (self.pages, self.rows) = (self.pages + 1, self.rows + rows as u64);
         let body = reply.body.as_ref().unwrap_or(&Value::Null);
-        let Some(page) = &self.request.page else {
-            let is_list = place::at(body, self.request.rows()).is_some_and(Value::is_array);
-            let has_sign = SIGNS_OF_MORE.iter().any(|key| body.get(key).is_some_and(is_set));
-            return Ok(if is_list && (has_sign || next_link(reply).is_some()) { Next::Unfinished } else { Next::End });
-        };
+        let is_list = place::at(body, self.request.rows()).is_some_and(Value::is_array);
+        let has_sign = is_list && (says_more(body) || next_link(reply).is_some());
+        let Some(page) = &self.request.page else { return Ok(if has_sign { Next::Unfinished } else { Next::End }) };
         let read = |at: &Option<String>| place::at(body, at.as_ref()?);
         let total = read(&page.total).and_then(scalar_text).and_then(|total| total.parse::<u64>().ok());
         let (more, is_short) = (read(&page.more).and_then(Value::as_bool), total.map(|total| self.rows < total));
@@ -88,7 +86,10 @@ impl<'a> Pager<'a> {
             }
         };
         let Some(position) = position else {
-            return Ok(if more.or(is_short) == Some(true) { Next::Unfinished } else { Next::End });
+            // The declared place of the next page may be a wrong one.
+            let is_misled =
+                has_sign && rows > 0 && matches!(page.by, Paging::Link | Paging::Cursor) && read(&page.next).is_none();
+            return Ok(if more.or(is_short).unwrap_or(is_misled) { Next::Unfinished } else { Next::End });
         };
         if self.pages >= self.most_pages || !self.seen.insert(self.hasher.hash_one(("to", position.to_string()))) {
             return Ok(Next::Unfinished);
@@ -128,12 +129,17 @@ impl<'a> Pager<'a> {
     }
 }
 
+fn says_more(body: &Value) -> bool {
+    let envelopes = ["links", "_links", "meta", "pagination", "paging"].into_iter().filter_map(|key| body.get(key));
+    envelopes.chain([body]).any(|part| SIGNS_OF_MORE.iter().any(|key| part.get(key).is_some_and(is_set)))
+}
+
 fn is_set(value: &Value) -> bool {
     !value.is_null() && *value != false && *value != ""
 }
 
 fn next_link(reply: &Reply) -> Option<&str> {
-    let links = reply.headers.get_all(LINK).iter().filter_map(|header| header.to_str().ok());
+    let links = reply.headers.get_all(LINK).iter().filter_map(|header| str::from_utf8(header.as_bytes()).ok());
     let is_next = |parameter: &str| {
         parameter.split_once('=').is_some_and(|(name, value)| {
             name.trim().eq_ignore_ascii_case("rel")

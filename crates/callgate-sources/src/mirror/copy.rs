@@ -7,11 +7,13 @@ use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
 use super::layout::{identifier, scope_key, stored, stored_name};
+use super::times;
 use crate::{Cell, Fault, Sink};
 
 const NUMBER: u8 = 1;
 const TEXT: u8 = 2;
 const BYTES: u8 = 4;
+const TIME: u8 = 8;
 
 pub(super) struct Copier {
     pub db: Connection,
@@ -66,12 +68,13 @@ impl Copier {
     /// value is converted on its way in. That changes nothing on disk but the table's definition.
     fn declare_types(&self) -> rusqlite::Result<()> {
         let columns = self.columns.iter().zip(&self.kinds).map(|(name, kinds)| {
-            let declared = match *kinds {
+            let declared = match *kinds & !TIME {
                 TEXT => "TEXT",
                 NUMBER => "NUMERIC",
                 _ => "",
             };
-            format!("{} {declared}", identifier(name))
+            let collation = if kinds & TIME == 0 { "BINARY" } else { times::COLLATION };
+            format!("{} {declared} COLLATE {collation}", identifier(name))
         });
         let definition = format!("CREATE TABLE {} ({})", stored(&self.table), columns.collect::<Vec<_>>().join(", "));
         self.db.execute_batch("PRAGMA writable_schema = ON")?;
@@ -103,6 +106,7 @@ impl Sink for Copier {
             *kinds |= match value {
                 ValueRef::Null => 0,
                 ValueRef::Integer(_) | ValueRef::Real(_) => NUMBER,
+                ValueRef::Text(text) if *kinds & TIME == 0 && times::key(text).is_some() => TEXT | TIME,
                 ValueRef::Text(_) => TEXT,
                 ValueRef::Blob(_) => BYTES,
             };
@@ -138,6 +142,7 @@ fn stored_form<'a>(cell: &'a Cell<'_>) -> ValueRef<'a> {
             _ => ValueRef::Text(digits.as_bytes()),
         },
         Cell::Text(text) | Cell::Json(text) => ValueRef::Text(text.as_bytes()),
+        Cell::Padded(text) => ValueRef::Text(text.trim_end_matches(' ').as_bytes()),
         Cell::Bytes(bytes) => ValueRef::Blob(bytes),
     }
 }

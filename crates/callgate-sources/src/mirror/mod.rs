@@ -2,6 +2,7 @@
 
 mod copy;
 pub(crate) mod layout;
+pub(crate) mod times;
 
 use std::fs;
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use rusqlite::{Connection, OpenFlags};
 use serde::{Deserialize, Serialize};
 
 use self::copy::{Copier, unwritable};
+use crate::collect::Collector;
 use crate::link::{self, Job};
 use crate::sql::{Query, sqlite};
 use crate::{Fault, Link};
@@ -125,6 +127,7 @@ impl<'a> Mirror<'a> {
         let (new, started_ms) = (self.beside("new"), Timestamp::now().as_millisecond());
         let file = self.create(&new).map_err(|error| unwritable(format!("{}: {error}", new.display())))?;
         let mut db = Connection::open(&new).map_err(unwritable)?;
+        times::install(&db).map_err(unwritable)?;
         // Nobody reads the file before it is whole and flushed, so it needs no journal.
         let start = format!(
             "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN; {}",
@@ -144,6 +147,11 @@ impl<'a> Mirror<'a> {
                 other => other,
             };
             let (copier, _) = link.run(job, Copier::new(db, name)).await.map_err(in_table)?;
+            if let (0, Some(text), Some(_)) = (copier.rows, &table.statement, &self.entry.postgres) {
+                // A policy that waits for a user's setting shows the sync no rows, and raises no error.
+                let query = Query { unfiltered: true, ..Query::plain(text.get_ref(), timeout) };
+                link.run(Job::Query(query), Collector::new((0, 0), None)).await.map_err(in_table)?;
+            }
             let old = before.iter().find(|(old, _)| old == name).map_or(0, |(_, rows)| *rows);
             self.check_shrink(old, copier.rows).and_then(|()| copier.finish(table, started_ms)).map_err(in_table)?;
             db = copier.db;

@@ -15,6 +15,10 @@ pub(crate) struct Query {
     pub values: Vec<Value>,
     /// A name, and the user's values that it stands for during this statement only.
     pub setting: Option<(String, Vec<String>)>,
+    /// The tables on whose row-level security the scope rests.
+    pub secured: Vec<String>,
+    /// Fails where row-level security would filter it.
+    pub unfiltered: bool,
     pub timeout: Duration,
     /// The text is a caller's own, and not worth keeping prepared.
     pub free: bool,
@@ -22,6 +26,7 @@ pub(crate) struct Query {
 
 impl Query {
     pub fn plain(sql: &str, timeout: Duration) -> Self {
-        Self { sql: sql.to_owned(), values: Vec::new(), setting: None, timeout, free: true }
+        let (values, secured) = (Vec::new(), Vec::new());
+        Self { sql: sql.to_owned(), values, setting: None, secured, unfiltered: false, timeout, free: true }
     }
 }

@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::Query;
-use crate::mirror::layout;
+use crate::mirror::{layout, times};
 use crate::{Cell, Fault, Sink};
 
 /// Bounds the memory of one value, such as `zeroblob` or `group_concat` makes.
@@ -152,6 +152,7 @@ impl Open {
                 let own = call.as_ref().and_then(|call| call.setting.as_ref()).filter(|(own, _)| *own == name);
                 Ok(Value::from(own.map_or(&[][..], |(_, values)| values)).to_string())
             })?;
+            times::install(&db)?;
             db.execute_batch(views)?;
             copied_ms = Some(layout::copied_ms(&db)?);
         }

@@ -29,7 +29,7 @@ pub enum Command {
 }
 
 pub fn run(cli: &Cli, command: &Command) -> Result<Found, Failure> {
-    let bundle = cli.location()?.compile()?;
+    let (bundle, _) = super::check::validated(cli.location()?.compile()?)?;
     let (only, watch, allow_shrink) = match command {
         Command::Status => return report(&chosen(&bundle, None)?, cli.json),
         Command::Sync { name, watch, allow_shrink } => (name.as_deref(), *watch, *allow_shrink),

@@ -133,3 +133,40 @@ fn a_statement_answers_alike_on_its_source_and_on_a_mirror() {
         }
     }
 }
+
+#[test]
+fn a_mirror_compares_times_by_the_moment_however_they_are_written() {
+    let rig = operations(
+        r#"[upstream.copy]
+sqlite = "ops.db"
+mirror.external = true
+mirror.table.events = { statement = "SELECT * FROM events", index = ["at"] }
+[upstream.copy.tool.events]
+effect = "read"
+statement = "SELECT id FROM events WHERE at >= :from AND at < :to ORDER BY at"
+range = { from = "from", to = "to", max = "7d", format = "rfc3339" }
+"#,
+    );
+    let in_order = [
+        "2026-05-01",
+        "2026-05-01T12:00:04.999Z",
+        "2026-05-01T12:00:05",
+        "2026-05-01 12:00:05.05",
+        "2026-05-01T12:00:05.1Z",
+        "2026-05-01T14:00:05.2+02:00",
+        "2026-05-01T07:00:06-05:00",
+    ];
+    let db = database(&rig);
+    db.execute("CREATE TABLE events (id, at)", []).unwrap();
+    for (id, at) in (0..7).zip(in_order).rev() {
+        db.execute("INSERT INTO events VALUES (?, ?)", (id, at)).unwrap();
+    }
+    assert_eq!(sync(&rig, &[]).0, 0);
+    let server = serve_anna(&rig);
+    let ids = |from: &str, to: &str| {
+        let answer = result(&server, "copy.events", json!({ "from": from, "to": to }));
+        Vec::from_iter(answer["rows"].as_array().unwrap().iter().map(|row| row["id"].as_u64().unwrap()))
+    };
+    assert_eq!(ids("2026-05-01", "2026-05-01"), [0, 1, 2, 3, 4, 5, 6]);
+    assert_eq!(ids("2026-05-01T12:00:05Z", "2026-05-01T12:00:06Z"), [2, 3, 4, 5]);
+}

@@ -110,6 +110,12 @@ impl Request {
         unless(self.body.is_some() && method == Verb::Get, "a `body` needs `method = \"POST\"`")?;
         let is_whole = |body: &Value| body.is_object() || (body.is_array() && self.rpc.is_some());
         unless(!self.body.as_ref().is_none_or(is_whole), "a `body` is a table, whose values may be parameters")?;
+        let inject = &upstream.inject;
+        let is_bare = !inject.body.is_empty() && inject.query.is_empty() && upstream.headers.is_empty();
+        unless(
+            is_bare && method == Verb::Get,
+            "a GET has no body, so it would go without the `inject.body` credential",
+        )?;
         let is_message = self.body.as_ref().is_some_and(|body| body.get("jsonrpc").is_some());
         unless(is_message, "write `rpc = \"METHOD\"`, and only its `params` as the `body`")?;
         unless(self.rpc.iter().flat_map(|name| names_in(name)).next().is_some(), "a method's name takes no parameter")?;
@@ -151,7 +157,10 @@ impl Request {
                 ));
             }
             if inside.contains(&name) && is_free_text(param) {
-                return Err(format!("{} is part of a longer text, so it needs an `enum` or a `pattern`", quoted(name)));
+                return Err(format!(
+                    "{} is part of a longer text, so it needs an `enum`, or a `pattern` of the form `^…$`",
+                    quoted(name)
+                ));
             }
         }
         Ok(())
@@ -161,13 +170,29 @@ impl Request {
 fn is_free_text(param: &Param) -> bool {
     match param.r#type {
         _ if param.r#enum.is_some() => false,
-        Some(JsonType::String) => param.pattern.is_none(),
+        Some(JsonType::String) => !param.pattern.as_deref().is_some_and(is_anchored),
         Some(JsonType::Array) => param
             .items
             .as_deref()
             .is_none_or(|items| items.r#type.is_none() && items.r#enum.is_none() || is_free_text(items)),
         _ => false,
     }
+}
+
+/// Whether a pattern must match the whole value: no alternative of it lies outside the anchors.
+fn is_anchored(pattern: &str) -> bool {
+    let (mut depth, mut escaped) = (0, false);
+    let mut splits = |c| {
+        let is_plain = !std::mem::replace(&mut escaped, false);
+        match c {
+            '\\' if is_plain => escaped = true,
+            '(' | '[' if is_plain => depth += 1,
+            ')' | ']' if is_plain => depth -= 1,
+            _ => {}
+        }
+        c == '|' && is_plain && depth == 0
+    };
+    pattern.split(&mut splits).all(|branch| branch.starts_with('^') && branch.ends_with('$'))
 }
 
 impl Page {

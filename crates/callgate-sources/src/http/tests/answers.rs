@@ -31,6 +31,9 @@ async fn no_failure_passes_for_an_empty_result() {
         (200, r#"{"data":[],"jsonrpc":"2.0","error":{"code":1}}"#.into()),
         (200, r#"{"data":[{"id":1,"id":2}]}"#.into()),
         (200, format!(r#"{{"data":[]{}}}"#, " ".repeat(16 << 20))),
+        (200, r#"{"data":[],"error":"backend down"}"#.into()),
+        (200, r#"{"data":[],"errors":["no permission"]}"#.into()),
+        (200, r#"{"data":null,"success":false}"#.into()),
         (404, r#"{"data":[]}"#.into()),
         (503, r#"{"data":[]}"#.into()),
     ];

@@ -54,6 +54,7 @@ async fn paging_that_stops_early_says_so() {
         (r#"by = "link", max = 400"#, (100, true, 51)),
         (r#"by = "cursor", next = "same", param = "from""#, (4, true, 2)),
         (r#"by = "number", param = "ignored""#, (2, true, 2)),
+        (r#"by = "link", next = "misspelt""#, (2, true, 1)),
         (r#"by = "link", next = "misspelt", total = "total""#, (2, true, 1)),
     ] {
         assert_eq!(outcome(500, &format!("path = \"/h\", page = {{ {page} }}")).await, expected, "{page}");

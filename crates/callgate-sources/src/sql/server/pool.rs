@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Settings;
 use super::address::Address;
-use super::session::{PATIENCE, Session, State};
+use super::session::{PATIENCE, PREPARED, Session, State};
 use crate::sql::Query;
 use crate::{Fault, Sink};
 
@@ -32,8 +32,8 @@ pub(super) struct Pool<C> {
 struct Open<C> {
     session: C,
     since: Instant,
-    /// Row-level security is known to hold for its account.
-    confined: bool,
+    /// The sets of tables for which row-level security is known to hold, each with whether it was for free SQL.
+    confined: Vec<(Vec<String>, bool)>,
 }
 
 /// A place in the pool. If it is dropped in the middle of a statement, it stays taken until that is cancelled.
@@ -54,7 +54,7 @@ impl<C: Session> Pool<C> {
         lease.open = self.idle_one();
         let ran = loop {
             let is_reused = lease.open.is_some();
-            let ready = timeout_at(deadline, self.ready(&mut lease.open, query.setting.is_some())).await;
+            let ready = timeout_at(deadline, self.ready(&mut lease.open, query)).await;
             let ran = match ready.unwrap_or_else(|_| Err(silent())) {
                 Ok(session) => {
                     timeout_at(deadline + GRACE, session.run(query, sink)).await.unwrap_or(Err(Fault::TimedOut))
@@ -121,17 +121,18 @@ impl<C: Session> Pool<C> {
     }
 
     /// A connection enters the slot only once its account has passed.
-    async fn ready<'a>(&self, slot: &'a mut Option<Open<C>>, is_scoped: bool) -> Result<&'a mut C, Fault> {
+    async fn ready<'a>(&self, slot: &'a mut Option<Open<C>>, query: &Query) -> Result<&'a mut C, Fault> {
         let open = match slot {
             Some(open) => open,
             None => slot.insert(Box::pin(self.vetted()).await?),
         };
-        if is_scoped && !open.confined {
-            if open.session.bypasses_row_security().await.map_err(unchecked)? {
-                let why = "its account bypasses row-level security, so your scope would not hold";
-                return Err(Fault::Refused(why.to_owned()));
+        let is_known = |(tables, free): &(Vec<String>, bool)| *tables == query.secured && *free == query.free;
+        if query.setting.is_some() && !open.confined.iter().any(is_known) {
+            if let Some(why) = Box::pin(open.session.escapes_row_security(query)).await.map_err(unchecked)? {
+                return Err(Fault::Refused(format!("{why}, so your scope would not hold")));
             }
-            open.confined = true;
+            open.confined.truncate(PREPARED);
+            open.confined.push((query.secured.clone(), query.free));
         }
         Ok(&mut open.session)
     }
@@ -147,7 +148,7 @@ impl<C: Session> Pool<C> {
         let Settings { kind, url, ca, writes, .. } = &self.settings;
         let address = read_setting(url).and_then(|text| Address::parse(&text, *kind, ca.clone()));
         let opened = timeout(PATIENCE, C::open(address.map_err(Fault::Unreachable)?, *writes)).await;
-        Ok(Open { session: opened.map_err(|_| silent())??, since: Instant::now(), confined: false })
+        Ok(Open { session: opened.map_err(|_| silent())??, since: Instant::now(), confined: Vec::new() })
     }
 }
 

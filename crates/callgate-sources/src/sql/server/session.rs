@@ -38,14 +38,18 @@ pub(super) trait Session: Sized + Send + 'static {
 
     fn write_rights(&mut self) -> impl Future<Output = Result<Vec<Right>, Fault>> + Send;
 
-    /// Whether row-level security would let the account see every row of some table.
-    fn bypasses_row_security(&mut self) -> impl Future<Output = Result<bool, Fault>> + Send;
+    /// Why row-level security would not keep this statement to its scope, if it would not.
+    fn escapes_row_security(&mut self, query: &Query) -> impl Future<Output = Result<Option<String>, Fault>> + Send;
 
     /// Runs one of callgate's own statements, and gives its cells as text.
     fn ask(&mut self, sql: &str) -> impl Future<Output = Result<Vec<Vec<String>>, Fault>> + Send {
-        async {
+        self.ask_with(Query::plain(sql, PATIENCE))
+    }
+
+    fn ask_with(&mut self, query: Query) -> impl Future<Output = Result<Vec<Vec<String>>, Fault>> + Send {
+        async move {
             let mut texts = Texts(Vec::new());
-            self.run(&Query::plain(sql, PATIENCE), &mut texts).await.map(|()| texts.0)
+            self.run(&query, &mut texts).await.map(|()| texts.0)
         }
     }
 }

@@ -22,6 +22,9 @@ const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'STRI
 /// A statement that commits by itself would outlive a read-only transaction, so the session is read-only too.
 const READ: &str = "SET SESSION TRANSACTION READ ONLY; START TRANSACTION READ ONLY";
 
+/// The server only warns when it cuts `GROUP_CONCAT`, reads `'3-abc'` as 3, drops a large value, or ends a recursion early.
+const CUT_SHORT: [u32; 4] = [1260, 1292, 1301, 1931];
+
 pub(super) struct Connection {
     conn: Conn,
     is_mariadb: bool,
@@ -47,9 +50,12 @@ impl Session for Connection {
         self.state = State::Broken;
         self.conn.query_drop(self.opening(query, sink)).await.map_err(fault).map_err(unsent)?;
         self.state = State::Busy;
-        let fetched = self.fetch(query, sink).await;
+        let mut fetched = self.fetch(query, sink).await;
         if self.state == State::Clean {
             self.state = State::Broken;
+            if fetched.is_ok() && self.conn.get_warnings() > 0 {
+                fetched = self.heed_warnings().await;
+            }
             if self.writes && fetched.is_ok() {
                 self.conn.query_drop("COMMIT").await.map_err(fault)?;
             }
@@ -74,9 +80,8 @@ impl Session for Connection {
         rights::find(&mut self.conn, self.is_mariadb).await
     }
 
-    /// There is no row-level security that could hold.
-    async fn bypasses_row_security(&mut self) -> Result<bool, Fault> {
-        Ok(true)
+    async fn escapes_row_security(&mut self, _: &Query) -> Result<Option<String>, Fault> {
+        Ok(Some("this server has no row-level security".to_owned()))
     }
 }
 
@@ -125,6 +130,12 @@ impl Connection {
         }
         *state = State::Clean;
         Ok(())
+    }
+
+    async fn heed_warnings(&mut self) -> Result<(), Fault> {
+        let warnings: Vec<(String, u32, String)> = self.conn.query("SHOW WARNINGS").await.map_err(fault)?;
+        let found = warnings.into_iter().find(|(_, code, _)| CUT_SHORT.contains(code));
+        found.map_or(Ok(()), |(.., message)| Err(Fault::failed("the server cut a value or the result short", message)))
     }
 
     /// A reset also forgets variables and prepared statements.

@@ -9,12 +9,13 @@ mod wire;
 use std::time::Duration;
 
 use bytes::BytesMut;
+use callgate_policy::text::quoted;
 
 use self::transaction::{End, Prepared};
 use self::values::Types;
 use self::wire::{Complaint, Wire, garbled};
 use super::address::Address;
-use super::session::{Right, Session, State, unsent};
+use super::session::{PATIENCE, Right, Session, State, unsent};
 use crate::sql::Query;
 use crate::{Fault, Sink};
 
@@ -114,8 +115,17 @@ impl Session for Connection {
         self.ask(include_str!("rights.sql")).await?.into_iter().map(|row| right(row).map_err(|_| garbled())).collect()
     }
 
-    async fn bypasses_row_security(&mut self) -> Result<bool, Fault> {
-        Ok(self.ask(BYPASSES).await? != [["false"]])
+    async fn escapes_row_security(&mut self, query: &Query) -> Result<Option<String>, Fault> {
+        if self.ask(BYPASSES).await? != [["false"]] {
+            return Ok(Some("its account bypasses row-level security".to_owned()));
+        }
+        let values = vec![query.secured.clone().into(), query.setting.as_ref().map(|(name, _)| name.clone()).into()];
+        let tables = self.ask_with(Query { values, ..Query::plain(include_str!("security.sql"), PATIENCE) }).await?;
+        let first = |state: &str| tables.iter().find(|row| row.get(1).is_some_and(|own| own == state))?.first();
+        // A fixed statement may join a secured table with open ones. A caller's own could read those alone.
+        let open = first("open").filter(|_| query.free || first("secured").is_none());
+        let bypassed = first("bypassed").map(|view| format!("the view {} lacks `security_invoker`", quoted(view)));
+        Ok(bypassed.or(open.map(|table| format!("{} has no row-level security", quoted(table)))))
     }
 }
 

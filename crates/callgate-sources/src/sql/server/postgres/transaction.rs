@@ -42,6 +42,12 @@ impl Connection {
             self.state = State::Clean;
             return Ok(End::Failed(fault));
         }
+        let forms = self.prepared.last().filter(|_| !query.free).map(|prepared| prepared.parameters.as_slice());
+        if query.values.iter().zip(forms.unwrap_or_default()).any(|(value, form)| values::loses_time(value, *form)) {
+            self.state = State::Clean;
+            let advice = "cast the parameter in the statement, as in `:to::timestamptz`";
+            return Ok(End::Failed(Fault::failed("a time would be cut to its date", advice)));
+        }
         let batch = sink.enough().filter(|_| !self.writes);
         // A sink that drops rows may need a further batch, and a write commits only once its rows were read.
         let stays_open = self.writes || sink.hides_rows();
@@ -131,6 +137,10 @@ impl Connection {
         }
         if let Some((name, values)) = &query.setting {
             self.wire.call("set", &[Some(name), Some(&values::array_literal(values)), Some("t")]);
+            portals += 1;
+        }
+        if query.unfiltered {
+            self.wire.call("set", &[Some("row_security"), Some("off"), Some("t")]);
             portals += 1;
         }
         let unnamed = Prepared::default();

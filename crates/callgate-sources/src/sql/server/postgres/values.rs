@@ -25,7 +25,9 @@ pub(super) enum Scalar {
     Decimal,
     Json,
     Bytes,
+    Date,
     Timestamp,
+    Padded,
     Text,
 }
 
@@ -81,6 +83,8 @@ fn scalar(oid: u32) -> Scalar {
         20 | 21 | 23 | 26 => Scalar::Int,
         114 | 3802 => Scalar::Json,
         700 | 701 => Scalar::Float,
+        1042 => Scalar::Padded,
+        1082 => Scalar::Date,
         1114 | 1184 => Scalar::Timestamp,
         1700 => Scalar::Decimal,
         _ => Scalar::Text,
@@ -124,7 +128,8 @@ fn cell(text: &mut [u8], scalar: Scalar) -> Option<Cell<'_>> {
         Scalar::Float => Cell::Float(text.parse().ok()?),
         Scalar::Decimal => Cell::Decimal(text.into()),
         Scalar::Json => Cell::Json(text.into()),
-        Scalar::Bytes | Scalar::Timestamp | Scalar::Text => Cell::Text(text.into()),
+        Scalar::Padded => Cell::Padded(text),
+        Scalar::Bytes | Scalar::Date | Scalar::Timestamp | Scalar::Text => Cell::Text(text.into()),
     })
 }
 
@@ -197,6 +202,12 @@ pub(super) fn parameter(value: &Value, form: Option<Form>) -> Option<Cow<'_, str
         }
         other => other.to_string().into(),
     })
+}
+
+/// The server would drop the time of day without a word.
+pub(super) fn loses_time(value: &Value, form: Form) -> bool {
+    form == Form::One(Scalar::Date)
+        && value.as_str().is_some_and(|text| text.contains(':') && !text.ends_with("T00:00:00Z"))
 }
 
 pub(super) fn array_literal(items: &[String]) -> String {
