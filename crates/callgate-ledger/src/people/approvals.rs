@@ -52,11 +52,12 @@ impl Store {
         Ok(select(&self.reader.lock(), &self.keys, "id = ?", [id.trim().to_lowercase()])?.pop())
     }
 
-    /// Those that wait for an answer, oldest first; or else all, newest first.
+    /// Those that wait for an answer, the first to expire first; or else all, newest first.
     pub fn approvals(&self, pending_only: bool, limit: u32) -> Result<Vec<Approval>, Error> {
         let (db, now) = (self.reader.lock(), Timestamp::now().as_millisecond());
         if pending_only {
-            let pending = "live_until > ? AND live_until > 0 AND status = 'pending' ORDER BY +seq LIMIT ?";
+            // In the order of the index, so that a long queue is not read whole.
+            let pending = "live_until > ? AND live_until > 0 AND status = 'pending' ORDER BY live_until, seq LIMIT ?";
             return select(&db, &self.keys, pending, params![now, limit]);
         }
         select(&db, &self.keys, "true ORDER BY seq DESC LIMIT ?", [limit])
