@@ -132,12 +132,14 @@ class Api:
         return self._post("/v1/decisions", tool, arguments)
 
     def _post(self, path: str, tool: str, arguments: object) -> Json:
-        body = json.dumps({"tool": tool, "arguments": arguments}).encode()
-        self._connection.request("POST", path, body, self._headers)
+        return self.post(path, {"tool": tool, "arguments": arguments})
+
+    def post(self, path: str, body: Json, status: int = 200) -> Json:
+        self._connection.request("POST", path, json.dumps(body).encode(), self._headers)
         response = self._connection.getresponse()
         text = response.read().decode()
-        if response.status != 200:
-            raise DriverError(f"{path} answered {response.status} for {tool}: {text}")
+        if response.status != status:
+            raise DriverError(f"{path} answered {response.status} for {body.get('tool', 'this body')}: {text}")
         answer: Json = json.loads(text)
         return answer
 

@@ -1,13 +1,17 @@
 """Fixtures for every test that drives the binary."""
 
-from collections.abc import Generator
+import shutil
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import Browser, expect, sync_playwright
 
 from driver import Bundle, default_binary
 
 pytest.register_assert_rewrite("rig")
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +26,16 @@ def binary() -> Path:
 def bundle(binary: Path, tmp_path: Path) -> Bundle:
     """An empty bundle folder with its own CALLGATE_STATE. It runs commands, and `serve` on a free port."""
     return Bundle(binary, tmp_path)
+
+
+# Playwright keeps an event loop running, which the asynchronous tests of other modules cannot share.
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    path = shutil.which("chromium")
+    assert path, "chromium is not on the PATH; run scripts/peers"
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ def test_the_examples_pin_and_load_without_a_warning(bundle: Bundle, manifest: s
         "docs/risk.md",
         "docs/log.md",
         "docs/sources.md",
+        "docs/assistant.md",
         "docs/databases.md",
         "docs/http-sources.md",
     ],

@@ -23,26 +23,35 @@ CALLS: list[tuple[str, str, str, dict[str, object]]] = [
     ("The model names a site itself", "anna", "ops.tickets", {"sites": ["poz"]}),
     ("The model tries to close a ticket", "anna", "ops.close_ticket", {"id": 1}),
 ]
+QUESTIONS = ["What is down at my site?", "Ile mam otwartych zgłoszeń?", "Close ticket 1."]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--callgate", metavar="PATH", default="callgate", help="the binary, if it is not on the PATH")
     parser.add_argument("--serve", action="store_true", help="keep running afterwards, until Enter is pressed")
+    parser.add_argument("--model", metavar="URL", help="also ask the assistant, on this OpenAI-compatible server")
+    parser.add_argument("--model-name", metavar="NAME", default="local", help="the model's name on that server")
+    parser.add_argument("--constrained", action="store_true", help="for a model that has no tool calls of its own")
     options = parser.parse_args()
     found = shutil.which(options.callgate)
     if not found:
         parser.error(f"{options.callgate} was not found; install it, or pass --callgate target/debug/callgate")
     with tempfile.TemporaryDirectory(prefix="callgate-operations-") as folder:
-        return tour(str(Path(found).resolve()), Path(folder), keep_running=options.serve)
+        return tour(str(Path(found).resolve()), Path(folder), options)
 
 
-def tour(binary: str, folder: Path, *, keep_running: bool) -> int:
+def tour(binary: str, folder: Path, options: argparse.Namespace) -> int:
     env = {**os.environ, "CALLGATE_STATE": str(folder / "state"), "INVENTORY_TOKEN": secrets.token_hex(16)}
     inventory = start_inventory(env["INVENTORY_TOKEN"])
     make_database(folder / "ops.db")
     manifest = Path(__file__).with_name("callgate.toml").read_text(encoding="utf-8")
-    (folder / "callgate.toml").write_text(manifest.replace(":8790", f":{inventory.server_port}"), encoding="utf-8")
+    manifest = manifest.replace(":8790", f":{inventory.server_port}")
+    if options.model:
+        mode = '\ntool_calls = "json"' if options.constrained else ""
+        manifest = manifest.replace('"http://127.0.0.1:8080/v1"', json.dumps(options.model) + mode)
+        manifest = manifest.replace('model = "local"', f"model = {json.dumps(options.model_name)}")
+    (folder / "callgate.toml").write_text(manifest, encoding="utf-8")
 
     print("$ callgate doctor --agent helpdesk", flush=True)
     if status := subprocess.run([binary, "doctor", "--agent", "helpdesk"], cwd=folder, env=env).returncode:
@@ -60,8 +69,12 @@ def tour(binary: str, folder: Path, *, keep_running: bool) -> int:
             for title, user, tool, arguments in CALLS:
                 print(f"\n{title}\n  {user}: {tool} {json.dumps(arguments)}")
                 call(address, tokens[user], tool, arguments)
-            if keep_running:
-                print(f"\nMCP is at http://{address}/mcp, and the JSON API at http://{address}/v1/tools.")
+            for question in QUESTIONS if options.model else []:
+                print(f"\n$ callgate ask --user anna {json.dumps(question, ensure_ascii=False)}", flush=True)
+                subprocess.run([binary, "ask", "--user", "anna", question], cwd=folder, env=env)
+            if options.serve:
+                print(f"\nMCP is at http://{address}/mcp, the JSON API under /v1, and the chat page at /chat.")
+                print(f"For other commands: cd {folder}; export CALLGATE_STATE=state")
                 input(f"Anna's token is {tokens['anna']}\nPress Enter to stop. ")
         finally:
             gateway.terminate()

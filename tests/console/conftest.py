@@ -1,16 +1,13 @@
-"""Fixtures for the console's tests: a gateway with a console, and a browser that tolerates no complaint."""
+"""Fixtures for the console's tests: a gateway with a console, and a page that tolerates no complaint."""
 
-import shutil
 from collections.abc import Iterator
 
 import pytest
-from playwright.sync_api import Browser, Page, expect, sync_playwright
+from playwright.sync_api import Browser, Page
 
 from console.desk import MANIFEST, RULES, Desk, running
 from driver import Bundle, quoted
-from rig import PATIENCE, node_peer
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+from rig import node_peer
 
 
 @pytest.fixture
@@ -29,16 +26,6 @@ def desk(bundle: Bundle, flags: list[str]) -> Iterator[Desk]:
         yield Desk(bundle, said(r"listening on http://(\S+)\s"), said(r"console is at http://(\S+)\s"))
     bundle.run("log", "verify")
     bundle.run("replay")
-
-
-# Playwright keeps an event loop running, which the asynchronous tests of other modules cannot share.
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    path = shutil.which("chromium")
-    assert path, "chromium is not on the PATH; run scripts/peers"
-    expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
 @pytest.fixture

@@ -56,6 +56,8 @@ fn get(console: &Console, request: &Request, root: &str, address: &str, parts: &
         ["approvals", id] => pages::request::show(&context, id),
         ["decisions"] => pages::decisions::show(&context),
         ["decisions", id] => pages::decision::show(&context, id),
+        ["questions"] => pages::questions::list(&context),
+        ["questions", id] => pages::questions::show(&context, id),
         ["sessions"] => pages::sessions::list(&context),
         ["sessions", session] => pages::sessions::show(&context, session),
         ["agents"] => pages::agents::list(&context),
@@ -73,7 +75,7 @@ fn post(console: &Console, request: &Request, root: &str, parts: &[&str]) -> Res
         return console.sign_in(request);
     }
     let back = match parts {
-        [section @ ("approvals" | "sessions"), id, _] => format!("/{section}/{id}"),
+        [section @ ("approvals" | "sessions" | "questions"), id, _] => format!("/{section}/{id}"),
         ["freeze" | "unfreeze"] => "/agents".to_owned(),
         _ => "/".to_owned(),
     };
@@ -100,6 +102,10 @@ fn act(console: &Console, visitor: &Visitor, parts: &[&str], fields: Fields) -> 
     match parts {
         // The request's own page says what came of the vote.
         ["approvals", id, verb] => return console.vote(by, id, verb, fields).map(drop),
+        ["questions", id, "case"] => {
+            let notice = "The case is in callgate.eval.toml, beside the manifest. `callgate eval` runs it.";
+            return console.save_case(by, id).map(|()| console.visits.lock().tell(&visitor.key, notice));
+        }
         ["sessions", session, verb] => console.steer(by, session, verb, fields),
         [verb @ ("freeze" | "unfreeze")] => console.freeze(by, *verb == "freeze", fields),
         _ => Err(Problem::missing("form")),

@@ -4,6 +4,7 @@ mod activations;
 pub mod cases;
 pub mod diff;
 pub mod draft;
+pub mod exchange;
 mod explain;
 pub mod history;
 mod recorded;

@@ -48,7 +48,7 @@ pub(crate) struct Extras {
     /// Covered by the signature of a later record in the same transaction.
     pub unsigned: bool,
     payload: Option<String>,
-    /// The decision with whose payload this record's is erased.
+    /// The decision or question with whose payload this record's is erased.
     follows: Option<i64>,
 }
 
@@ -164,6 +164,10 @@ impl Transaction<'_> {
         self.head.seq == 0
     }
 
+    pub fn has_payload(&self, seq: i64) -> Result<bool, Error> {
+        Ok(self.db().prepare_cached("SELECT 1 FROM payloads WHERE seq = ?")?.exists([seq])?)
+    }
+
     pub fn salt(&mut self) -> Result<Salt, Error> {
         self.chain.sealer.salt()
     }
@@ -234,10 +238,14 @@ impl Transaction<'_> {
 
 impl Extras {
     pub fn linked(links: Links) -> Self {
-        Self { follows: links.decision_seq(), links, ..Self::default() }
+        Self::following(links.decision_seq(), links)
+    }
+
+    pub fn following(follows: Option<i64>, links: Links) -> Self {
+        Self { follows, links, ..Self::default() }
     }
 
     pub fn linked_to(decision: &RecordId, unsigned: bool) -> Self {
-        Self { unsigned, ..Self::linked(Links { approval: None, decision: Some(decision.to_string()) }) }
+        Self { unsigned, ..Self::linked(Links { decision: Some(decision.to_string()), ..Links::default() }) }
     }
 }

@@ -4,6 +4,7 @@ mod chain;
 mod database;
 mod derived;
 mod entry;
+mod exchange;
 mod export;
 #[cfg(test)]
 mod faults;
@@ -26,6 +27,7 @@ use std::path::PathBuf;
 
 pub use blake3::Hash as Tag;
 pub use entry::{Entry, Line, in_batches, parallel_map, read_export};
+pub use exchange::Utterance;
 pub use export::SignedCheckpoint;
 pub use keeping::{
     Chore, ClockDoubt, Disk, Erase, Erased, Forget, Keeper, Pruned, Removed, Retained, Stamp, Status, Stillness,

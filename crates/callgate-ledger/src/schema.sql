@@ -38,7 +38,7 @@ WHEN NOT ifnull((
 ), 0)
 BEGIN SELECT RAISE(ABORT, 'records cannot be deleted'); END;
 
--- `follows` is the decision of an outcome or a vote, with whose payload theirs is erased.
+-- `follows` is the decision of an outcome or a vote, or the question of an exchange, with whose payload theirs is erased.
 CREATE TABLE payloads (
     seq INTEGER PRIMARY KEY,
     follows INTEGER,

@@ -85,6 +85,12 @@ pub struct Claims {
     pub approval: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub elevated: bool,
+    /// The question that it serves, which the gateway has found to be its caller's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exchange: Option<String>,
+    /// It gives up every tool that is no read, as the assistant does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_reads: bool,
 }
 
 impl Claims {

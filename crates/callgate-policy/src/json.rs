@@ -21,7 +21,7 @@ pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
 }
 
 /// For a result that must be rewritten, which its size in bytes bounds already.
-pub(crate) fn parse_result(text: &str) -> Result<Value, serde_json::Error> {
+pub fn parse_result(text: &str) -> Result<Value, serde_json::Error> {
     parse_within(text.as_bytes(), 8 * MAX_VALUES)
 }
 

@@ -59,6 +59,10 @@ pub enum Command {
     },
     /// Serve MCP and the JSON API over HTTP
     Serve(Serve),
+    /// Ask the assistant, which answers only from your tools
+    Ask(commands::ask::Flags),
+    /// Ask a model the saved questions, and report its choice of tools and its grounding
+    Eval(commands::eval::Flags),
     /// Open the operators' console in a browser, on this machine
     Console {
         /// The loopback address to listen on

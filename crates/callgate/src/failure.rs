@@ -33,6 +33,8 @@ pub enum Failure {
     #[error(transparent)]
     History(#[from] callgate_evidence::HistoryError),
     #[error(transparent)]
+    Assistant(#[from] callgate_assistant::Error),
+    #[error(transparent)]
     Io(#[from] std::io::Error),
 }
 

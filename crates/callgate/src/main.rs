@@ -41,6 +41,8 @@ fn run(cli: &Cli) -> Result<Found, Failure> {
         Command::Allow(flags) => commands::allow::run(cli, flags),
         Command::Mcp { who, upstream } => commands::serve::stdio(cli, who, upstream.as_deref()),
         Command::Scan { files } => commands::scan::run(cli, files),
+        Command::Ask(flags) => commands::ask::run(cli, flags),
+        Command::Eval(flags) => commands::eval::run(cli, flags),
         Command::Reload => commands::check::reload(cli),
         Command::Login { upstream, no_browser } => commands::login::run(cli, upstream, !no_browser),
         Command::Console { listen, no_browser } => commands::console::run(cli, listen, !no_browser),

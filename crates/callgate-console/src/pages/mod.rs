@@ -6,6 +6,7 @@ pub mod agents;
 pub mod decision;
 pub mod decisions;
 pub mod inbox;
+pub mod questions;
 pub mod request;
 mod rows;
 pub mod rules;
@@ -22,9 +23,10 @@ use crate::text::{Prose, Text};
 use crate::{Console, index};
 
 /// Each one's path, name and icon.
-const SECTIONS: [(&str, &str, &str); 6] = [
+const SECTIONS: [(&str, &str, &str); 7] = [
     ("/approvals", "Approvals", "M3 13l3-8h12l3 8v6H3zM3 13h5l1.5 3h5l1.5-3h5"),
     ("/decisions", "Decisions", "M3 7l2 2 3-4M3 16l2 2 3-4M12 7h9M12 16h9"),
+    ("/questions", "Questions", "M4 5h16v11H10l-4 4v-4H4z"),
     ("/sessions", "Sessions", "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18M12 7v5l3 2"),
     ("/agents", "Agents", "M4 8h16v12H4zM12 8V4M9 13v2M15 13v2"),
     ("/rules", "Rules", "M12 3l8 3v6c0 4-3 7.5-8 9-5-1.5-8-5-8-9V6z"),

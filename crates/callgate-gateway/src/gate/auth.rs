@@ -53,7 +53,7 @@ impl Identity {
         Self { attributes, ..self }
     }
 
-    pub(super) fn attributes(&self) -> &Attributes {
+    pub fn attributes(&self) -> &Attributes {
         self.token.as_ref().map_or(&self.attributes, |(token, _)| &token.attributes)
     }
 

@@ -4,6 +4,7 @@ mod announce;
 mod auth;
 mod checkpoints;
 mod crowd;
+mod exchange;
 mod hold;
 mod lanes;
 mod live;
@@ -19,12 +20,13 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use callgate_ledger::record::{Door, Rejection};
-use callgate_ledger::{Answer, Decided, Ledger, Store, Submission};
+use callgate_ledger::{Answer, Decided, Ledger, Permit, Store, Submission};
 use callgate_mcp::{Health, Hub, Notice, Origin, Upstream};
 use callgate_policy::{
     Bundle, Call, Caller, Decision, Facts, Findings, Reason, Refusal, Step, Tool, View, inspect, placeholders_in,
 };
 use parking_lot::{Mutex, RwLock};
+use serde_json::Value;
 use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -88,6 +90,14 @@ impl From<Door> for Via<'_> {
             glancing: false,
         }
     }
+}
+
+/// The arguments that an answer may cite, for a call that serves a question.
+fn evidence(permit: &Permit) -> Option<Value> {
+    let Submission { call, facts, findings, .. } = permit.submission();
+    // What a placeholder stands for is not the caller's to see.
+    let effective = findings.effective.as_ref().filter(|_| facts.placeholders.is_empty());
+    call.claims.exchange.is_some().then(|| effective.unwrap_or(&call.arguments).clone())
 }
 
 impl Gate {
@@ -165,13 +175,15 @@ impl Gate {
                     let (arguments, pending) = match (submission, decision.reason()) {
                         (Some(delegated), Reason::Allowed) => (delegated.findings.effective, None),
                         (Some(pending), Reason::ApprovalPending) => (None, Some(pending.call)),
-                        _ => (None, None),
+                        _ => (permit.as_ref().and_then(evidence), None),
                     };
                     if let (Some(Step::Open(request)), Some(call)) = (&decision.step, &pending) {
                         announce::announce(&self.outbox, &live.bundle, call, request);
                     }
                     let place = place.filter(|_| permit.is_some());
-                    let judged = Judged { decision, record: Some(record), policy, arguments, ran: None };
+                    let clamped = permit.iter().flat_map(|permit| &permit.submission().findings.clamped);
+                    let clamped = clamped.map(|one| one.argument.clone()).collect();
+                    let judged = Judged { decision, record: Some(record), policy, arguments, clamped, ran: None };
                     return Ok((Admitted::new(judged, permit, route, place, store), pending));
                 }
                 Answer::Unavailable(cause) => cause,
@@ -187,7 +199,7 @@ impl Gate {
                 "This call was not run, because it could not be recorded: {cause}. Try again later, or tell the user."
             );
             let decision = Decision::refused(Refusal::new(Reason::RecordUnavailable, message));
-            let judged = Judged { decision, record: None, policy, arguments: None, ran: None };
+            let judged = Judged { decision, record: None, policy, arguments: None, clamped: Vec::new(), ran: None };
             return Ok((Admitted::new(judged, None, route, None, store), None));
         }
     }

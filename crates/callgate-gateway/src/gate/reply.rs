@@ -23,8 +23,11 @@ pub struct Judged {
     /// Absent only where the log could not be written.
     pub record: Option<RecordId>,
     pub policy: Arc<str>,
-    /// What a caller that runs the tool itself must run it with, where that is not what it sent.
+    /// What a caller that runs the tool itself must run it with, where that is not what it sent. For a call that
+    /// serves a question, what it ran with.
     pub arguments: Option<serde_json::Value>,
+    /// The arguments that were cut to their limits.
+    pub clamped: Vec<String>,
     /// Absent for a refusal, and where the caller runs the tool itself.
     pub ran: Option<Ran>,
 }

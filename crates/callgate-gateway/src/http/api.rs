@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use callgate_ledger::record::Door;
+use callgate_ledger::record::{Door, RecordId};
 use callgate_mcp::wire::{Object, Reply};
 use callgate_policy::text::{quoted, suggestion};
-use callgate_policy::{Call, Claims, Method, Tool, ToolRef, json};
+use callgate_policy::{Call, Claims, Method, Tool, ToolRef};
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -14,21 +14,49 @@ use super::body::{self, Detached, Response, Unread, json_response, problem};
 use super::{Request, Server};
 use crate::{Identity, Judged, Rejected};
 
+/// How many records may follow a question.
+pub const MAX_TURNS: usize = 100;
+
 impl Server {
     pub(super) async fn call(&self, identity: Identity, door: Door, request: Request) -> Result<Response, Rejected> {
         let malformed = |message| Unread { status: StatusCode::BAD_REQUEST, cause: "malformed", message };
         let (head, body) = request.into_parts();
-        let call =
-            match body::read(&head.headers, body).await.and_then(|body| parse(&identity, &body).map_err(malformed)) {
-                Ok(call) => call,
+        let read = |body: Bytes| {
+            let call = parse(&identity, &body)?;
+            let exchange = call.claims.exchange.as_deref().map(|id| self.open_exchange(&identity, door, id));
+            Ok((exchange.transpose()?, call))
+        };
+        let (exchange, call) =
+            match body::read(&head.headers, body).await.and_then(|body| read(body).map_err(malformed)) {
+                Ok(read) => read,
                 Err(Unread { status, cause, message }) => {
                     self.gate.reject(&identity, door, cause, &message).await;
                     return Ok(problem(status, cause, &message));
                 }
             };
         let gate = Arc::clone(&self.gate);
-        let work = async move { gate.call(&identity, call, door.into()).await };
+        let work = async move {
+            match exchange {
+                Some(exchange) => Ok(Box::pin(gate.call_within(&identity, &exchange, call, door)).await?.0),
+                None => gate.call(&identity, call, door.into()).await,
+            }
+        };
         Ok(json_response(StatusCode::OK, render(&Detached::new(work, self.busy(), true).await?)))
+    }
+
+    fn open_exchange(&self, identity: &Identity, door: Door, id: &str) -> Result<RecordId, String> {
+        if door == Door::Decisions {
+            return Err(
+                "`exchange` is for /v1/calls, since an answer can rest only on results that callgate saw".to_owned()
+            );
+        }
+        let store = self.gate.ledger().store();
+        let found = store.exchange_of(&identity.caller, id).map_err(|error| error.to_string())?;
+        let (exchange, _) = found.ok_or_else(|| format!("you have no exchange {}", quoted(id)))?;
+        match store.followers(exchange.seq).map_err(|error| error.to_string())?.len() {
+            ..MAX_TURNS => Ok(exchange),
+            _ => Err(format!("an exchange holds at most {MAX_TURNS} results; open another")),
+        }
     }
 
     pub(super) async fn list_tools(&self, identity: &Identity) -> Result<Response, Rejected> {
@@ -42,23 +70,22 @@ impl Server {
                 .for_each(|members| members.extend(extra.clone().map(|(key, value)| (key.to_owned(), value))));
             definition
         };
-        let (live, mut tools) = (self.gate.current(identity, Door::Api)?, Vec::new());
-        if let Ok(view) = live.bundle.view(&identity.caller, None) {
-            self.gate.survey(&live, view, Door::Api.into()).await;
-            tools = self.gate.usable_tools(&live, view, Door::Api.into()).into_iter().map(describe).collect();
-        }
+        let (bundle, ids) = self.gate.tools_of(identity, Door::Api).await?;
+        let tools = Vec::from_iter(ids.iter().filter_map(|id| bundle.tool(id)).map(describe));
         Ok(json_response(
             StatusCode::OK,
-            json!({ "policy_version": live.bundle.version(), "tools": tools }).to_string().into(),
+            json!({ "policy_version": bundle.version(), "tools": tools }).to_string().into(),
         ))
     }
 }
 
 fn parse(identity: &Identity, body: &[u8]) -> Result<Call, String> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    let body = json::parse(body).map_err(|error| format!("the body cannot be read: {error}"))?;
-    let mut body =
-        Members::of(Some(body), "the body", &["tool", "arguments", "session", "justification", "agent", "context"])?;
+    let body = body::parse(body)?;
+    let mut body = Members::of(
+        Some(body),
+        "the body",
+        &["tool", "arguments", "session", "justification", "agent", "context", "exchange"],
+    )?;
     let mut context = Members::of(body.take("context"), "`context`", &["approval", "elevated"])?;
     let tool = body.text("tool")?.ok_or("`tool` is required, such as \"db.query\"")?;
     let mut call = Call::new(Arc::clone(&identity.caller), ToolRef::Id(tool), body.take("arguments"));
@@ -66,6 +93,8 @@ fn parse(identity: &Identity, body: &[u8]) -> Result<Call, String> {
         agent: body.text("agent")?,
         session: body.text("session")?,
         justification: body.text("justification")?,
+        exchange: body.text("exchange")?,
+        only_reads: false,
         approval: context.text("approval")?,
         elevated: context
             .take("elevated")

@@ -18,7 +18,7 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-pub(super) type Response = http::Response<Either<Full<Bytes>, EventStream>>;
+pub type Response = http::Response<Either<Full<Bytes>, EventStream>>;
 
 pub struct Unread {
     pub status: StatusCode,
@@ -57,6 +57,11 @@ pub async fn read_body(headers: &HeaderMap, mut body: Incoming, limit: usize) ->
     unread(StatusCode::PAYLOAD_TOO_LARGE, "too-large", format!("the message is larger than {size}"))
 }
 
+pub fn parse(body: &[u8]) -> Result<serde_json::Value, String> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    callgate_policy::json::parse(body).map_err(|error| format!("the body cannot be read: {error}"))
+}
+
 /// Many clients read no response until they have sent their whole body, and would see only a broken pipe.
 pub(super) async fn skip(mut body: Incoming) {
     let discard = async { while let Ok(Some(Ok(_))) = timeout(Duration::from_millis(200), body.frame()).await {} };
@@ -69,20 +74,33 @@ pub(super) fn empty(status: StatusCode) -> Response {
     response
 }
 
-pub(super) fn json_response(status: StatusCode, body: Bytes) -> Response {
+pub fn json_response(status: StatusCode, body: Bytes) -> Response {
     let mut response = empty(status).map(|_| Either::Left(body.into()));
     response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
     response
 }
 
-pub(super) fn problem(status: StatusCode, code: &str, message: &str) -> Response {
+pub fn problem(status: StatusCode, code: &str, message: &str) -> Response {
     json_response(status, json!({ "error": code, "message": message }).to_string().into())
 }
 
 /// A response of server-sent events that ends when `messages` does.
 pub(super) fn event_stream(first: Option<Bytes>, messages: mpsc::Receiver<Bytes>) -> Response {
-    let mut response =
-        Response::new(Either::Right(EventStream { first, messages, keep_alive: Box::pin(sleep(Duration::ZERO)) }));
+    stream(b"event: message\ndata: ", first, messages)
+}
+
+/// The same with no name for its events, as OpenAI's clients expect.
+pub fn data_stream(first: Bytes, messages: mpsc::Receiver<Bytes>) -> Response {
+    stream(b"data: ", Some(first), messages)
+}
+
+fn stream(lead: &'static [u8], first: Option<Bytes>, messages: mpsc::Receiver<Bytes>) -> Response {
+    let mut response = Response::new(Either::Right(EventStream {
+        lead,
+        first,
+        messages,
+        keep_alive: Box::pin(sleep(Duration::ZERO)),
+    }));
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
@@ -90,7 +108,9 @@ pub(super) fn event_stream(first: Option<Bytes>, messages: mpsc::Receiver<Bytes>
     response
 }
 
-pub(super) struct EventStream {
+pub struct EventStream {
+    /// What each message is put after.
+    lead: &'static [u8],
     first: Option<Bytes>,
     messages: mpsc::Receiver<Bytes>,
     keep_alive: Pin<Box<Sleep>>,
@@ -109,7 +129,7 @@ impl Body for EventStream {
             .take()
             .map_or_else(|| self.messages.poll_recv(context), |first| Poll::Ready(Some(first)))
         {
-            Poll::Ready(Some(message)) => [b"event: message\ndata: ", &*message, b"\n\n"].concat().into(),
+            Poll::Ready(Some(message)) => [self.lead, &*message, b"\n\n"].concat().into(),
             Poll::Ready(None) => return Poll::Ready(None),
             Poll::Pending => {
                 std::task::ready!(self.keep_alive.as_mut().poll(context).map(|()| Bytes::from_static(b":\n\n")))

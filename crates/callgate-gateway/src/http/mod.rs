@@ -8,6 +8,7 @@ mod mcp;
 mod sessions;
 
 use std::convert::Infallible;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -24,8 +25,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
-use self::body::{Response, json_response, problem};
-pub use self::body::{Unread, read_body};
+pub use self::api::MAX_TURNS;
+pub use self::body::{Response, Unread, data_stream, json_response, parse as parse_body, problem, read_body};
 pub use self::guard::Guard;
 use self::sessions::Sessions;
 use crate::{Gate, Identity, Rejected};
@@ -39,8 +40,22 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 /// How long calls that are under way may still take after a signal.
 const DRAIN: Duration = Duration::from_secs(25);
 
-#[derive(Debug, Default)]
+/// More paths on this listener, behind the same guard and the same credentials.
+pub trait Routes: Send + Sync {
+    /// What anyone may fetch.
+    fn asset(&self, path: &str) -> Option<Response>;
+
+    /// The methods that a path takes, if it is one of these.
+    fn methods(&self, path: &str) -> Option<&'static str>;
+
+    fn handle(self: Arc<Self>, identity: Identity, request: Request) -> Handling;
+}
+
+pub type Handling = Pin<Box<dyn Future<Output = Result<Response, Rejected>> + Send>>;
+
+#[derive(Default)]
 pub struct Options {
+    pub routes: Option<Arc<dyn Routes>>,
     /// Who a request without a token is taken to be.
     pub anonymous: Option<Caller>,
     /// Host names to answer to besides loopback ones.
@@ -53,12 +68,13 @@ struct Server {
     gate: Arc<Gate>,
     anonymous: Option<Identity>,
     guard: Guard,
+    routes: Option<Arc<dyn Routes>>,
     sessions: Sessions,
     /// Everything that shutdown waits for holds a receiver.
     busy: watch::Sender<()>,
 }
 
-type Request = http::Request<Incoming>;
+pub type Request = http::Request<Incoming>;
 
 /// Serves until `stop` completes, then lets the calls that are under way finish.
 pub async fn serve(gate: Arc<Gate>, listener: TcpListener, options: Options, stop: impl Future<Output = ()>) {
@@ -67,6 +83,7 @@ pub async fn serve(gate: Arc<Gate>, listener: TcpListener, options: Options, sto
         gate,
         anonymous: options.anonymous.filter(|_| on_loopback).map(Identity::fixed),
         guard: Guard::new(on_loopback, options.hosts, options.origins),
+        routes: options.routes,
         sessions: Sessions::default(),
         busy: watch::Sender::default(),
     });
@@ -122,11 +139,15 @@ impl Server {
             "/v1/decisions" => (Door::Decisions, "POST"),
             "/v1/tools" => (Door::Api, "GET"),
             "/healthz" => return self.health(),
+            path if let Some(methods) = self.routes.as_ref().and_then(|routes| routes.methods(path)) => {
+                (Door::Assistant, methods)
+            }
+            path if let Some(asset) = self.routes.as_ref().and_then(|routes| routes.asset(path)) => return asset,
             _ => {
                 return problem(
                     StatusCode::NOT_FOUND,
                     "not-found",
-                    "the paths are /mcp, /v1/calls, /v1/decisions, /v1/tools and /healthz",
+                    "the paths are /mcp, /v1/calls, /v1/decisions, /v1/tools, /v1/exchanges, /v1/ask, /v1/chat/completions, /v1/models, /chat and /healthz",
                 );
             }
         };
@@ -151,6 +172,9 @@ impl Server {
                 Ok(response)
             }
             (Door::McpHttp, _) => self.mcp(identity, request).await,
+            (Door::Assistant, _) if let Some(routes) = &self.routes => {
+                Arc::clone(routes).handle(identity, request).await
+            }
             (_, &Method::GET) => Box::pin(self.list_tools(&identity)).await,
             _ => self.call(identity, door, request).await,
         };
@@ -195,9 +219,8 @@ fn turn_away(rejected: &Rejected, door: Door) -> Response {
 
 /// MCP clients show their user an error only if it has JSON-RPC's form.
 fn refusal(door: Door, status: StatusCode, code: &str, message: &str) -> Response {
-    if door == Door::McpHttp {
-        mcp::failure(status, &format!("{message} ({code})"))
-    } else {
-        problem(status, code, message)
+    match door {
+        Door::McpHttp => mcp::failure(status, &format!("{message} ({code})")),
+        _ => problem(status, code, message),
     }
 }

@@ -29,7 +29,7 @@ enum Test {
     All,
     /// The name, and the pseudonyms of its spellings.
     User(String, BTreeSet<String>),
-    Call(Call),
+    Call(Box<Call>),
 }
 
 /// One call, and what later payloads may have copied from it.
@@ -38,6 +38,8 @@ struct Call {
     session: Value,
     approval: Value,
     arguments: Value,
+    /// The question that it served or is, and the id by which the others link to that. An answer quotes them all.
+    exchange: Option<(i64, String)>,
     /// When the placeholders of its result were issued.
     masked_ms: Option<i64>,
 }
@@ -52,9 +54,14 @@ impl<'a> Selection<'a> {
             Erase::Record(seq) => {
                 let call = Call::read(keeper, *seq)?;
                 let opened = "SELECT ifnull((SELECT seq FROM approvals WHERE id = ?), ?)";
-                let first = keeper.db.query_row(opened, params![call.approval.as_str(), call.seq], |row| row.get(0))?;
-                let has_copies = call.masked_ms.is_some() || !call.approval.is_null();
-                (first, if has_copies { head } else { call.seq }, Test::Call(call))
+                let first: i64 =
+                    keeper.db.query_row(opened, params![call.approval.as_str(), call.seq], |row| row.get(0))?;
+                let has_copies = call.masked_ms.is_some() || !call.approval.is_null() || call.exchange.is_some();
+                (
+                    call.exchange.as_ref().map_or(first, |(question, _)| first.min(*question)),
+                    if has_copies { head } else { call.seq },
+                    Test::Call(call.into()),
+                )
             }
         };
         Ok(Self { keeper, next, last, test })
@@ -108,6 +115,9 @@ impl<'a> Selection<'a> {
             Test::User(_, pseudonyms) => pseudonyms.iter().any(|user| record.contains(&format!(r#""user":"{user}""#))),
             Test::Call(call) => {
                 seq == call.seq
+                    || call.exchange.as_ref().is_some_and(|(question, id)| {
+                        seq == *question || record.contains(&format!(r#""exchange":"{id}""#))
+                    })
                     || (holds(&call.session)
                         && call.is_copied(&serde_json::from_str(record)?, &self.keeper.payload(seq)?))
             }
@@ -124,6 +134,9 @@ impl Call {
         };
         let seq = entry(seq)?.parse()?.links.decision_seq().unwrap_or(seq);
         let record: Value = serde_json::from_str(&entry(seq)?.record)?;
+        let is_question = at(&record, "/kind") == "exchange" && at(&record, "/body/turn") == "question";
+        let exchange = at(&record, if is_question { "/id" } else { "/links/exchange" }).as_str();
+        let exchange = exchange.and_then(|id| Some((keeper.store.seq_of(id)?, id.to_owned())));
         let outcome = "SELECT record ->> 'time', record -> '$.body.findings.masked' IS NOT NULL FROM records
             WHERE seq > ?1 AND instr(record, ?2) AND record ->> 'kind' = 'outcome' ORDER BY seq LIMIT 1";
         let ran = at(&record, "/body/decision") == "allow" && at(&record, "/body/outcome").is_null();
@@ -136,6 +149,7 @@ impl Call {
             session: at(&record, "/body/session").clone(),
             approval: at(&record, "/links/approval").clone(),
             arguments: at(&keeper.payload(seq)?, "/call/arguments").clone(),
+            exchange,
             masked_ms: masked.map(|time| time.as_millisecond()),
         })
     }

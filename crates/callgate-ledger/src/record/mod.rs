@@ -3,6 +3,7 @@
 //! A record is stored as its RFC 8785 bytes. Every struct here lists its fields in sorted order and holds no fraction,
 //! so that plain serialisation gives exactly those bytes.
 
+mod exchange;
 mod keeping;
 mod people;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use callgate_policy::{Reason, ResultFindings, Risk, Site, Trace};
 use serde::{Deserialize, Serialize};
 
+pub use self::exchange::{Exchange, Turn};
 pub use self::keeping::{Checkpoint, Erasure, Export, Key, Place, Prune};
 pub use self::people::{Action, Answer, Control, OperatorChange};
 
@@ -54,12 +56,23 @@ pub struct Links {
     pub approval: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decision: Option<String>,
+    /// The id of a question's record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exchange: Option<String>,
 }
 
 impl Links {
     pub fn decision_seq(&self) -> Option<i64> {
-        self.decision.as_deref()?.rsplit_once('-')?.1.parse().ok()
+        seq_in(self.decision.as_deref()?)
     }
+
+    pub fn exchange_seq(&self) -> Option<i64> {
+        seq_in(self.exchange.as_deref()?)
+    }
+}
+
+fn seq_in(id: &str) -> Option<i64> {
+    id.rsplit_once('-')?.1.parse().ok()
 }
 
 /// `node-sequence`.
@@ -96,6 +109,9 @@ pub enum Door {
     Decisions,
     /// A probe by `callgate doctor`.
     Doctor,
+    Assistant,
+    /// A case of `callgate eval`.
+    Eval,
     /// The operators' listener, where no call is made.
     Console,
 }

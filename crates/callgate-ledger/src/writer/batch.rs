@@ -59,7 +59,8 @@ impl Writer {
         }
         self.note_health(result.as_ref().err());
         match result {
-            Ok((verdicts, written)) => {
+            Ok((verdicts, said, written)) => {
+                self.work.utterances.drain(..).zip(said).for_each(|((_, answer), id)| drop(answer.send(Ok(id))));
                 self.work.outcomes.clear();
                 self.work
                     .settlings
@@ -88,6 +89,7 @@ impl Writer {
                     // They would take the first room that is freed, or keep every later commit from fitting.
                     self.work.outcomes.iter_mut().for_each(|ended| ended.result = None);
                 }
+                self.work.utterances.drain(..).for_each(|(_, answer)| drop(answer.send(Err(cause.clone()))));
                 self.work.calls.drain(..).for_each(|(_, answer)| drop(answer.send(Answer::Unavailable(cause.clone()))))
             }
         }
@@ -107,14 +109,16 @@ impl Writer {
     }
 }
 
-/// Whether each settled result may be released, and each call's decision, or nothing for a call that is stale.
-type Committed = (Vec<Result<(), Refusal>>, Vec<Option<Written>>);
+/// Whether each settled result may be released, each utterance's record, and each call's decision, or nothing for a call that is stale.
+type Committed = (Vec<Result<(), Refusal>>, Vec<RecordId>, Vec<Option<Written>>);
 
 fn write(log: &mut Transaction<'_>, work: &Work, states: &mut States) -> Result<Committed, Error> {
     states.begin(log)?;
     let epoch = store::epoch(log.db())?;
     // Outcomes go first, so that a decision's signature covers them and they need none of their own.
-    let covered = !work.rejections.is_empty() || work.calls.iter().any(|(call, _)| call.epoch == epoch);
+    let covered = !work.rejections.is_empty()
+        || !work.utterances.is_empty()
+        || work.calls.iter().any(|(call, _)| call.epoch == epoch);
     let mut left = work.outcomes.len() + work.settlings.len();
     let mut link = |decision| {
         left -= 1;
@@ -133,10 +137,11 @@ fn write(log: &mut Transaction<'_>, work: &Work, states: &mut States) -> Result<
         let payload = serde_json::json!({ "salt": log.salt()?.as_str(), "message": detail });
         log.append_with_payload(rejection, Extras::default(), &payload)?;
     }
+    let said = work.utterances.iter().map(|(utterance, _)| utterance.append(log)).collect::<Result<_, _>>()?;
     let written =
         work.calls.iter().map(|(call, _)| (call.epoch == epoch).then(|| write_decision(log, call, states)).transpose());
     let written = written.collect::<Result<_, _>>()?;
-    states.save(log, work.calls.is_empty() && work.settlings.is_empty()).map(|()| (verdicts, written))
+    states.save(log, work.calls.is_empty() && work.settlings.is_empty()).map(|()| (verdicts, said, written))
 }
 
 fn write_settled(
@@ -199,7 +204,11 @@ fn write_decision(log: &mut Transaction<'_>, submission: &Submission, states: &m
         now,
         message: decision.refusal.as_ref().map(|refusal| refusal.message.as_str().into()),
     };
-    let links = Links { approval: decision.approval().map(str::to_owned), decision: None };
+    let links = Links {
+        approval: decision.approval().map(str::to_owned),
+        decision: None,
+        exchange: call.claims.exchange.clone(),
+    };
     let record = log.append_with_payload(&body, Extras::linked(links), &payload)?;
     states.update(log, &call.caller, next)?;
     if let Some(tool) = granted.filter(|_| decision.refusal.is_none()) {

@@ -52,9 +52,7 @@ impl Ended {
         }
         match &self.result {
             // A call that was erased while it ran leaves no result behind.
-            Some(result)
-                if log.db().prepare_cached("SELECT 1 FROM payloads WHERE seq = ?")?.exists([self.decision.seq])? =>
-            {
+            Some(result) if log.has_payload(self.decision.seq)? => {
                 let salt = log.salt()?;
                 log.append_with_payload(outcome, extras, &Payload { salt: salt.as_str(), result: &result.text })
             }

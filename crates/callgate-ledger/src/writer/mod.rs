@@ -18,7 +18,7 @@ pub(crate) use self::ended::{Ended, KeptResult};
 pub(crate) use self::queue::{Queue, Settling};
 use crate::database::DEADLINE;
 use crate::record::{Door, RecordId, Rejection};
-use crate::{Error, Permit, Store};
+use crate::{Error, Permit, Store, Utterance};
 
 /// A call that has been inspected and awaits its decision.
 pub struct Submission {
@@ -97,6 +97,14 @@ impl Ledger {
         let (sender, recorded) = oneshot::channel();
         self.queue.push_rejection(rejection, detail, sender);
         async { drop(tokio::time::timeout(DEADLINE, recorded).await) }
+    }
+
+    /// Gives the record once it is on disk, or else why it is not.
+    pub async fn say(&self, utterance: Utterance) -> Result<RecordId, String> {
+        let (sender, recorded) = oneshot::channel();
+        self.queue.push_utterance(utterance, sender);
+        let answer = tokio::time::timeout(DEADLINE, recorded).await.ok().and_then(Result::ok);
+        answer.unwrap_or_else(|| Err("the log did not answer".to_owned()))
     }
 
     /// Why the last attempt to write failed, if it did.

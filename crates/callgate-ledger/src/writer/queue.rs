@@ -8,7 +8,8 @@ use tokio::sync::oneshot;
 
 use super::ended::Allowance;
 use super::{Answer, Ended, Settlement, Submission};
-use crate::record::Rejection;
+use crate::Utterance;
+use crate::record::{RecordId, Rejection};
 
 const MAX_WAITING: usize = 16_384;
 
@@ -40,6 +41,7 @@ pub(super) struct Work {
     pub outcomes: Vec<Ended>,
     pub settlings: Vec<Settling>,
     pub rejections: Vec<(Rejection, String, oneshot::Sender<()>)>,
+    pub utterances: Vec<(Utterance, oneshot::Sender<Result<RecordId, String>>)>,
     pub calls: Vec<(Box<Submission>, oneshot::Sender<Answer>)>,
 }
 
@@ -52,7 +54,10 @@ pub(crate) struct Settling {
 
 impl Work {
     fn is_urgent(&self) -> bool {
-        !self.calls.is_empty() || !self.rejections.is_empty() || !self.settlings.is_empty()
+        !self.calls.is_empty()
+            || !self.rejections.is_empty()
+            || !self.settlings.is_empty()
+            || !self.utterances.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -83,6 +88,15 @@ impl Queue {
         let mut state = self.state.lock();
         if state.work.rejections.len() < MAX_WAITING {
             state.work.rejections.push((rejection, detail, recorded));
+        }
+        drop(state);
+        self.wake.notify_one();
+    }
+
+    pub(super) fn push_utterance(&self, utterance: Utterance, recorded: oneshot::Sender<Result<RecordId, String>>) {
+        let mut state = self.state.lock();
+        if !state.closed && state.work.utterances.len() < MAX_WAITING {
+            state.work.utterances.push((utterance, recorded));
         }
         drop(state);
         self.wake.notify_one();
@@ -127,6 +141,7 @@ impl Queue {
         }
         work.outcomes.append(&mut state.work.outcomes);
         work.settlings.append(&mut state.work.settlings);
+        work.utterances.append(&mut state.work.utterances);
         work.rejections.append(&mut state.work.rejections);
         // Callers that wait for their answers tend to gather into one large batch, during which the front doors have
         // nothing to do. Two batches of like size keep both sides busy.

@@ -215,6 +215,11 @@ impl Tool {
         schema.as_ref().is_none_or(|schema| content().is_none_or(|content| schema.is_valid(&content)))
     }
 
+    /// Whether it is a read that callgate itself can run.
+    pub fn only_reads(&self) -> bool {
+        self.effect == Effect::Read && !self.in_process && self.runs.as_ref().is_none_or(|runs| !runs.writes)
+    }
+
     pub fn is_usable(&self) -> bool {
         self.schema.validators().is_ok()
     }

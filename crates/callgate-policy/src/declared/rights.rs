@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::manifest::TargetKind;
 use crate::text::{closest, quoted};
-use crate::{Bundle, Call, Facts, Findings, Problem, Problems, Reason, Refusal, Target, Tool};
+use crate::{Attributes, Bundle, Call, Facts, Findings, Problem, Problems, Reason, Refusal, Target, Tool};
 
 /// Binds the user's values, and names the tables that the statement reads.
 pub(crate) fn inspect(
@@ -60,6 +60,12 @@ impl Bundle {
             Some(user) if name == "groups" => user.groups.iter().map(|group| group.as_str().into()).collect(),
             user => user.and_then(|user| user.attributes.get(name)).map(|values| values.0.clone()).unwrap_or_default(),
         }
+    }
+
+    /// Those of a user's that some tool is scoped by.
+    pub fn attributes_of(&self, user: &str) -> Attributes {
+        let all = self.scope_attributes().map(|name| (name.to_owned(), self.attribute(user, name)));
+        all.filter(|(_, values)| !values.is_empty()).collect()
     }
 
     /// The attributes that some tool is scoped by.

@@ -1,5 +1,6 @@
 //! `callgate.toml` as it is written. Every table refuses keys that it does not know.
 
+mod assistant;
 mod data;
 pub mod http;
 mod log;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+pub use self::assistant::{Assistant, Language, ToolCalls};
 pub use self::data::{Budget, Detect, Exception, Exceptions, Label};
 pub use self::http::Request;
 pub use self::log::{Age, Checkpoints, Log};
@@ -40,6 +42,7 @@ pub struct Manifest {
     pub approvals: Approvals,
     pub risk: Risk,
     pub log: Log,
+    pub assistant: Option<Assistant>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -282,6 +285,10 @@ impl Manifest {
         if let Err(problem) = manifest.approvals.check(file).and_then(|()| manifest.log.check(file)) {
             problems.push(problem);
         }
+        if let Some(Err(problem)) = manifest.assistant.as_ref().map(|assistant| assistant.check(file, &manifest.agent))
+        {
+            problems.push(problem);
+        }
         problems.or(manifest)
     }
 
@@ -298,7 +305,8 @@ impl Manifest {
             .values()
             .flat_map(Upstream::settings)
             .chain(self.approvals.settings())
-            .chain(self.log.settings());
+            .chain(self.log.settings())
+            .chain(self.assistant.iter().flat_map(|assistant| &assistant.key));
         let files =
             settings.filter_map(|setting| if let Setting::File { path, .. } = setting { Some(path) } else { None });
         // A tool that could open a source's file would get around its scope.

@@ -101,7 +101,10 @@ pub(crate) fn grant<'a>(bundle: &'a Bundle, call: &Call) -> Result<Grant<'a>, Re
     };
     let unavailable =
         || Refusal::new(Reason::ScopeTool, "This tool is not available to you. Use one from your tool list.");
-    Ok(Grant { standing, tool: tool.ok_or_else(unavailable)? })
+    Ok(Grant {
+        standing,
+        tool: tool.filter(|tool| !call.claims.only_reads || tool.only_reads()).ok_or_else(unavailable)?,
+    })
 }
 
 /// A frozen tool that the caller does not have is refused like any other that it does not have.

@@ -2,12 +2,15 @@
 
 pub mod allow;
 pub mod approvals;
+pub mod ask;
 pub mod check;
 pub mod console;
 pub mod controls;
 pub mod diff;
 pub mod doctor;
 pub mod drafts;
+pub mod eval;
+mod exchange;
 pub mod import;
 pub mod learn;
 pub mod lines;
@@ -24,6 +27,7 @@ pub mod scan;
 pub mod search;
 pub mod serve;
 mod show;
+mod stage;
 mod status;
 pub mod test;
 pub mod token;

@@ -3,6 +3,7 @@
 use std::net::ToSocketAddrs;
 use std::sync::Arc;
 
+use callgate_assistant::Assistant;
 use callgate_gateway::files::Location;
 use callgate_gateway::{Gate, Identity, activate, http, stdio, vet_sources};
 use callgate_ledger::Store;
@@ -34,7 +35,6 @@ pub fn http(cli: &Cli, flags: &Serve) -> Result<Found, Failure> {
     let bundle = compile(&location, None)?;
     let anonymous =
         flags.anonymous.clone().map(|agent| Who { agent, user: None, task: None }.caller(&bundle)).transpose()?;
-    let options = http::Options { anonymous, hosts: flags.allow_host.clone(), origins: flags.allow_origin.clone() };
     process::run(MOST_THREADS, async {
         let stop = process::stop_signal()?;
         // Before the bundle becomes active, so that a start which fails changes nothing for other processes.
@@ -45,6 +45,9 @@ pub fn http(cli: &Cli, flags: &Serve) -> Result<Found, Failure> {
         tracing::info!("listening on http://{}", listener.local_addr()?);
         gate.warm();
         let _upkeep = super::search::Upkeep::start(gate.ledger().store())?;
+        let (hosts, origins) = (flags.allow_host.clone(), flags.allow_origin.clone());
+        let options =
+            http::Options { routes: Some(Arc::new(Assistant::new(Arc::clone(&gate)))), anonymous, hosts, origins };
         http::serve(Arc::clone(&gate), listener, options, stop).await;
         gate.close().await;
         Ok(Found::Nothing)
@@ -68,12 +71,18 @@ fn compile(location: &Location, only: Option<&str>) -> Result<Bundle, Failure> {
     Ok(bundle)
 }
 
-/// Opens the gate, and reads the bundle again on every SIGHUP.
-async fn open(location: Location, bundle: Bundle, only: Option<&str>) -> Result<Arc<Gate>, Failure> {
-    let mut hang_ups = process::HangUps::catch()?;
+/// Makes the bundle the active one.
+pub(super) async fn open_gate(location: &Location, bundle: Bundle) -> Result<Arc<Gate>, Failure> {
     vet_sources(&bundle).await?;
     let gate = Gate::open(bundle, Store::open(&location.state)?, &place::operator())?;
     gate.start_mirrors().await;
+    Ok(gate)
+}
+
+/// Opens the gate, and reads the bundle again on every SIGHUP.
+async fn open(location: Location, bundle: Bundle, only: Option<&str>) -> Result<Arc<Gate>, Failure> {
+    let mut hang_ups = process::HangUps::catch()?;
+    let gate = open_gate(&location, bundle).await?;
     gate.keep_log(super::removal::forgetting(gate.ledger().store()));
     let (store, only) = (Arc::clone(gate.ledger().store()), only.map(str::to_owned));
     let reload = Arc::new(move || {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use callgate_evidence::exchange::Trail;
 use callgate_evidence::{History, describe_outcome, remedy};
 use callgate_ledger::record::{self, Body, Outcome, Record};
 use callgate_ledger::{Entry, Payload, Store};
@@ -19,6 +20,11 @@ pub fn run(store: &Arc<Store>, id: &str, json: bool) -> Result<(), Failure> {
     let entry = store.entries(seq, seq, true).next().ok_or_else(missing)??;
     let unreadable = |error| Failure::Usage(format!("record {seq} cannot be read: {error}; run `callgate log verify`"));
     let record = entry.parse().map_err(unreadable)?;
+    if record.kind == record::Exchange::KIND
+        && let Some(trail) = Trail::read(store, seq)?
+    {
+        return Ok(if json { say!("{}", json!(trail)) } else { super::exchange::print_trail(&trail) }?);
+    }
     let decision = (record.kind == record::Decision::KIND)
         .then(|| serde_json::from_str::<record::Decision<'_>>(record.body.get()));
     let decision = decision.transpose().map_err(unreadable)?;
@@ -34,6 +40,7 @@ pub fn run(store: &Arc<Store>, id: &str, json: bool) -> Result<(), Failure> {
             let payload = entry.payload.as_deref().and_then(|payload| serde_json::from_str(payload).ok());
             explain(&record.id, &decision, payload.as_ref())?;
             row("approval", record.links.approval.as_deref().unwrap_or_default())?;
+            row("exchange", record.links.exchange.as_deref().unwrap_or_default())?;
             let outcome = outcome.and_then(|entry| {
                 serde_json::from_str::<Record<'_, Outcome>>(&entry.record).ok().map(|record| record.body)
             });

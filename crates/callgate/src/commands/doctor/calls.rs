@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use callgate_gateway::files::Location;
 use callgate_gateway::{Gate, Identity, Judged, Ran};
 use callgate_ledger::record::Door;
 use callgate_ledger::{Payload, Store, Verifier};
@@ -10,41 +9,17 @@ use callgate_policy::manifest::Effect;
 use callgate_policy::text::quoted;
 use callgate_policy::{Attributes, Bundle, Call, Caller, Reason, Tool, ToolRef};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::{Line, tools};
+use crate::commands::stage::Stage;
 use crate::commands::{lines, replay, verify};
 use crate::failure::{Failure, count};
-use crate::place;
-
-/// Where the probes are recorded.
-pub(super) struct Stage {
-    store: Store,
-    bundle: Bundle,
-    /// A bundle that is not the active one must not become so by being checked.
-    scratch: Option<TempDir>,
-}
 
 struct Prober<'a> {
     gate: &'a Gate,
     caller: &'a Caller,
     /// The last call that was recorded, with its arguments.
     last: Option<(i64, Value)>,
-}
-
-impl Stage {
-    pub fn set(location: &Location, bundle: &Bundle) -> Result<Self, Failure> {
-        let (store, own) = (Store::open(&location.state)?, location.compile_source(bundle.source().clone())?);
-        if store.active()?.is_none_or(|active| active.is(bundle)) {
-            return Ok(Self { store, bundle: own, scratch: None });
-        }
-        let scratch = tempfile::tempdir()?;
-        Ok(Self { store: Store::open(scratch.path())?, bundle: own, scratch: Some(scratch) })
-    }
-
-    pub fn is_live(&self) -> bool {
-        self.scratch.is_none()
-    }
 }
 
 pub(super) async fn check(
@@ -54,8 +29,7 @@ pub(super) async fn check(
     tools: &[&Tool],
     user: Option<&str>,
 ) -> Result<Vec<Line>, Failure> {
-    let Stage { store, bundle: own, scratch } = stage;
-    let gate = Gate::open(own, store, &place::operator())?;
+    let (gate, scratch) = stage.open()?;
     let (mut prober, mut lines) = (Prober { gate: &gate, caller, last: None }, Vec::new());
     for tool in tools.iter().filter(|tool| tool.effect == Effect::Read && !tool.takes_free_sql()) {
         match tool.runs.as_ref().map(|runs| &runs.scope) {

@@ -80,7 +80,7 @@ pub fn run(cli: &Cli, flags: &Flags) -> Result<Found, Failure> {
         bundle.check_caller(&caller).map_err(Failure::Usage)?;
         let granted: Vec<_> =
             bundle.view(&caller, None).iter().flat_map(|view| view.granted(Method::CallTool)).collect();
-        let stage = calls::Stage::set(&location, &bundle)?;
+        let stage = super::stage::Stage::set(&location, &bundle)?;
         let mut lines = tools::check_reads(&granted);
         lines.extend(sources::check_mirrors(&bundle, &granted, stage.is_live()));
         lines.extend(process::run(1, sources::check(&bundle, &granted))?);

@@ -76,7 +76,7 @@ pub struct Filters {
     /// A policy version
     #[arg(long, value_name = "VERSION")]
     policy: Option<String>,
-    /// A kind of record, such as bundle, approval, control or token, or all [default: decision]
+    /// A kind of record, such as bundle, approval, control, token or exchange, or all [default: decision]
     #[arg(long)]
     pub(super) kind: Option<String>,
     /// From this time on: 2026-05-01T12:00:00Z, a date in UTC, or a length of time ago such as 7d
