@@ -58,7 +58,7 @@ class Chain:
             self.node, self.key = record["node"], record["body"]["public"]
         gap = last is not None and last.get("kept") and self.settled and record["seq"] > self.seq + 1
         with blaming(record["seq"] if gap else self.seq + 1):
-            need(line.keys() <= MEMBERS and (record["v"], record["node"]) == (1, self.node), "it is not of this log")
+            need(line.keys() <= MEMBERS and record["v"] == 1, "it is not of this log")
             need(gap or record["seq"] == self.seq + 1, "it was removed or moved")
             need(not line.get("kept") or last is None or last.get("kept"), "it is kept, in the midst of the chain")
             need(record["key"] == sha256(raw(self.key)).hexdigest()[:16], "it names another key")

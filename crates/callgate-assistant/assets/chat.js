@@ -134,7 +134,7 @@ function callSection(call, reply) {
   const used = Object.entries({ ...call.arguments, ...call.scope }).filter(([, value]) => cellText(value) !== "");
   const details = [
     call.status === "rows" ? `${word("rows")}: ${call.rows.length}` : word(call.status),
-    call.as_of && `${word("asOf")} ${new Date(call.as_of).toLocaleString()}`,
+    call.as_of && `${word("asOf")} ${new Date(call.as_of).toLocaleString("sv", { timeZoneName: "shortOffset" })}`,
     call.age_seconds !== null && `${word("age")} ${call.age_seconds} s`,
     call.record && `${word("record")} ${call.record}`,
   ];

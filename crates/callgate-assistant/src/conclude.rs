@@ -35,9 +35,11 @@ pub(crate) struct Situation<'a> {
 
 impl Situation<'_> {
     /// Also gives the model's words, if they are withheld.
-    pub fn conclude(&self, ending: &Ending) -> (Delivered, Option<Draft>) {
+    pub async fn conclude(&self, ending: &Ending) -> (Delivered, Option<Draft>) {
         let text = if let Ending::Text(text) = ending { Some(tidy(text)) } else { None };
-        let grounding = text.as_ref().map(|text| ground::check(text, self.calls, &self.clock)).unwrap_or_default();
+        let (checked, calls, clock) = (text.clone().unwrap_or_default(), self.calls.to_vec(), self.clock.clone());
+        let grounding = tokio::task::spawn_blocking(move || ground::check(&checked, &calls, &clock)).await;
+        let (is_checked, grounding) = (grounding.is_ok(), grounding.unwrap_or_default());
         let has_data = self.calls.iter().any(Lookup::has_data);
         let verdict = match ending {
             Ending::CannotChange => Verdict::CannotChange,
@@ -49,7 +51,7 @@ impl Situation<'_> {
             _ if !has_data && self.tried_change => Verdict::CannotChange,
             Ending::NoTool => Verdict::NoTool,
             _ if !has_data => Verdict::NoTool,
-            _ if grounding.unsupported.is_empty() => Verdict::Grounded,
+            _ if is_checked && grounding.unsupported.is_empty() => Verdict::Grounded,
             _ => Verdict::Ungrounded,
         };
         let notices = self.notices(verdict, ending);

@@ -79,7 +79,7 @@ impl Assistant {
                     tracing::warn!("question {exchange} got no answer: {}", callgate_policy::text::visible(&detail));
                     let still_holds = |ending: &Ending| !matches!(ending, Ending::NoTool) || inquiry.calls.is_empty();
                     let ending = inquiry.fallback.clone().filter(still_holds).unwrap_or(Ending::Mishap(mishap));
-                    (inquiry.situation().conclude(&ending).0, Some(detail))
+                    (inquiry.situation().conclude(&ending).await.0, Some(detail))
                 }
             };
         let concluded = Concluded { delivered, withheld: inquiry.withheld, fault };
@@ -98,7 +98,7 @@ impl Assistant {
 impl Inquiry<'_> {
     async fn run(&mut self) -> Result<Delivered, Stop> {
         if self.tools.is_empty() {
-            return Ok(self.situation().conclude(&Ending::NoTool).0);
+            return Ok(self.situation().conclude(&Ending::NoTool).await.0);
         }
         let mut conversation = Conversation::new(self.settings, self.bundle, &self.tools, self.question, self.asked);
         let (mut steps, mut garbled) = (0, 0);
@@ -115,7 +115,7 @@ impl Inquiry<'_> {
                 }
                 Move::Calls(_) => prompt::NO_MORE_CALLS,
                 Move::Garbled(complaint) => complaint,
-                Move::End(ending) => match self.weigh(ending) {
+                Move::End(ending) => match self.weigh(ending).await {
                     Ok(delivered) => return Ok(delivered),
                     Err((text, objection)) => {
                         conversation.object(&text, &objection);
@@ -135,8 +135,8 @@ impl Inquiry<'_> {
     }
 
     /// An answer that is withheld comes back once, with what is wrong with it.
-    fn weigh(&mut self, ending: Ending) -> Result<Delivered, (String, String)> {
-        let (delivered, draft) = self.situation().conclude(&ending);
+    async fn weigh(&mut self, ending: Ending) -> Result<Delivered, (String, String)> {
+        let (delivered, draft) = self.situation().conclude(&ending).await;
         self.withheld.extend(draft.clone());
         let objection = match (delivered.verdict, &draft) {
             (Verdict::Ungrounded, Some(draft)) => Some(prompt::repair(&draft.unsupported)),

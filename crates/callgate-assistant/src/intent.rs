@@ -18,6 +18,8 @@ const MAKING: &str = "open file raise log otworz";
 const POLITE: &str = "please pls kindly can could would will you i d want need like to now just ok go ahead prosze czy \
     mozesz moglbys moglabys chce chcialbym chcialabym trzeba teraz";
 
+const ASKING: &str = "which what who when where why how ktore ktory jakie kto kiedy gdzie ile";
+
 const JOINING: &str = "and then i oraz potem";
 
 /// After one of these, the verb was a noun or asked for information, as in "update me" and "start time".
@@ -34,12 +36,20 @@ pub(crate) fn asks_for_change(question: &str) -> bool {
     let tokens = tokens(question);
     let starts = (0..tokens.len()).filter(|at| {
         let follows_joiner = at.checked_sub(1).and_then(|at| tokens.get(at)).is_some_and(|word| word.is(JOINING));
-        follows_joiner || tokens.get(*at).is_some_and(|word| word.gap >= Gap::Comma)
+        (follows_joiner && !tokens.first().is_some_and(|word| word.is(ASKING)))
+            || tokens.get(*at).is_some_and(|word| word.gap >= Gap::Comma)
     });
     starts.filter_map(|at| tokens.get(at..)).any(|clause| {
         match clause.get(clause.iter().take(8).take_while(|word| word.is(POLITE)).count()..).unwrap_or_default() {
             [verb, next, ..] if verb.is(MAKING) => next.is("a an new nowe nowy"),
             [verb, _, what, ..] if verb.is("write send") && what.is("summary report list") => false,
+            [verb, next, ..]
+                if verb.is("write add")
+                    && next.is("the down out")
+                    && !clause.iter().any(|word| word.is("to into in on")) =>
+            {
+                false
+            }
             [verb, next, ..] => verb.is(VERBS) && next.gap <= Gap::Mark && !next.is(TELLING),
             _ => false,
         }
@@ -84,12 +94,14 @@ mod tests {
             "Open tickets?",
             "Update me on ticket 5",
             "Who closed ticket 10?",
+            "Which hosts stop and start often?",
+            "Write the names of the failed jobs",
             "Start and stop times of the outage",
             "How many hosts did we restart?",
             "Zamknięte zgłoszenia z wczoraj",
         ];
         assert_eq!(requests.map(asks_for_change), [true; 6]);
-        assert_eq!(questions.map(asks_for_change), [false; 6]);
+        assert_eq!(questions.map(asks_for_change), [false; 8]);
         assert!(claims_a_change("Done. I've closed ticket 10.") && claims_a_change("Zamknąłem zgłoszenie 10."));
         assert!(!claims_a_change("I found 3 closed tickets, and ticket 10 has been closed."));
     }

@@ -28,6 +28,8 @@ pub struct Assistant {
     gate: Arc<Gate>,
     connection: model::Connection,
     places: Semaphore,
+    /// Exchanges share these, by their number.
+    submitting: [tokio::sync::Mutex<()>; 16],
 }
 
 /// All that a user is shown.
@@ -63,6 +65,11 @@ pub enum Error {
 
 impl Assistant {
     pub fn new(gate: Arc<Gate>) -> Self {
-        Self { gate, connection: model::Connection::default(), places: Semaphore::new(MOST_AT_ONCE) }
+        Self {
+            gate,
+            connection: model::Connection::default(),
+            places: Semaphore::new(MOST_AT_ONCE),
+            submitting: Default::default(),
+        }
     }
 }

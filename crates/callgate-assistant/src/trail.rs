@@ -43,7 +43,10 @@ impl Assistant {
     ) -> Result<(RecordId, Question), Error> {
         let (bundle, Asking { question, language, mut earlier }) = (self.gate.bundle(), asking);
         if question.trim().is_empty() || question.len() > MAX_QUESTION_BYTES {
-            return Err(Error::Invalid(format!("a question has from 1 byte to {} KiB", MAX_QUESTION_BYTES >> 10)));
+            return Err(Error::Invalid(format!(
+                "the question is empty, or longer than {} KiB",
+                MAX_QUESTION_BYTES >> 10
+            )));
         }
         let mut room = EARLIER_BYTES;
         let kept = earlier
@@ -67,6 +70,12 @@ impl Assistant {
         id: &str,
         answer: String,
     ) -> Result<(Reply, Concluded), Error> {
+        // Held until the answer is recorded, so that the second of two sees the first.
+        let (exchange, _) = self.own_trail(identity, id)?;
+        let _turn = match self.submitting.get(exchange.seq as usize % self.submitting.len()) {
+            Some(turn) => Some(turn.lock().await),
+            None => None,
+        };
         let (exchange, trail) = self.own_trail(identity, id)?;
         if answer.trim().is_empty() || answer.len() > MAX_ANSWER_BYTES {
             return Err(Error::Invalid(format!("an answer has from 1 byte to {} KiB", MAX_ANSWER_BYTES >> 10)));
@@ -84,7 +93,7 @@ impl Assistant {
         let clock = Clock { asked: trail.time, now, zone: bundle.zone().clone() };
         let situation =
             Situation { bundle: &bundle, question: &trail.question, calls: &trail.calls, clock, tried_change: false };
-        let (delivered, draft) = situation.conclude(&Ending::Text(answer));
+        let (delivered, draft) = situation.conclude(&Ending::Text(answer)).await;
         let concluded = Concluded { delivered, withheld: Vec::from_iter(draft), fault: None };
         self.deliver(identity, Door::Api, &exchange, &concluded).await?;
         let (delivered, language) = (concluded.delivered.clone(), trail.question.language);

@@ -4,7 +4,8 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use callgate_policy::{Bundle, LOCK_FILE, RULE_EXTENSION, Site, Source};
+use callgate_ledger::Home;
+use callgate_policy::{Bundle, LOCK_FILE, Problems, RULE_EXTENSION, Site, Source, manifest};
 
 use crate::{Error, resolve};
 
@@ -42,6 +43,15 @@ impl Location {
             }
         }
         Ok(source)
+    }
+
+    /// Where the manifest says that the log is.
+    pub fn home(&self) -> Result<Home, Error> {
+        let path = self.dir.join(&self.manifest);
+        let text = read_text(&path).map_err(|source| Error::Read { path, source })?;
+        let shared = manifest::Store::of(&self.manifest, &text).map_err(Problems::from)?;
+        Ok(shared
+            .map_or_else(|| Home::from(&self.state), |shared| Home::shared(self.state.clone(), &shared, &self.site())))
     }
 
     /// The bundle as it is on disk now, not yet validated.

@@ -1,23 +1,25 @@
 //! Appends records to the chain, inside a transaction that no other process can enter.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
-use crate::database::Anchor;
 use crate::keys::Keys;
 use crate::payload::{Salt, Sealer};
 use crate::record::{Body, FORMAT, Links, NO_HASH, Record, RecordId, time_text};
-use crate::signing::{self, Purpose, Signer};
-use crate::{Error, sha256};
+use crate::signing::{Purpose, Signer};
+use crate::sql::Bulk;
+use crate::sql::sqlite::Anchor;
+use crate::sql::{Db, values};
+use crate::{Error, Home, sha256};
 
 pub(crate) struct Chain {
-    db: Connection,
+    db: Db,
     dir: PathBuf,
-    anchor: Anchor,
+    /// For a file only.
+    anchor: Option<Anchor>,
     keys: Arc<Keys>,
     signer: Signer,
     node: Arc<str>,
@@ -32,6 +34,8 @@ pub(crate) struct Head {
     pub seq: i64,
     pub hash: [u8; 32],
     time: Timestamp,
+    /// Of the connection over which it was seen.
+    generation: u64,
 }
 
 pub(crate) struct Transaction<'a> {
@@ -39,6 +43,7 @@ pub(crate) struct Transaction<'a> {
     head: Head,
     time: String,
     resumed: bool,
+    epoch: i64,
 }
 
 /// What an appended record has besides its body.
@@ -53,21 +58,31 @@ pub(crate) struct Extras {
 }
 
 impl Chain {
-    pub fn new(db: Connection, dir: &Path, keys: Arc<Keys>, signer: Signer, node: Arc<str>) -> Result<Self, Error> {
-        let (anchor, sealer) = (Anchor::new(dir)?, Sealer::new(&keys.sealing)?);
-        Ok(Self { db, dir: dir.to_owned(), anchor, keys, signer, node, sealer, head: None, buffer: Vec::new() })
+    pub fn new(db: Db, home: &Home, keys: Arc<Keys>, signer: Signer, node: Arc<str>) -> Result<Self, Error> {
+        let (anchor, sealer) =
+            ((!home.is_shared()).then(|| Anchor::new(&home.dir)).transpose()?, Sealer::new(&keys.sealing)?);
+        Ok(Self { db, dir: home.dir.clone(), anchor, keys, signer, node, sealer, head: None, buffer: Vec::new() })
     }
 
     #[cfg(test)]
-    pub fn connection(&mut self) -> &mut Connection {
-        &mut self.db
+    pub fn connection(&mut self) -> Option<&mut rusqlite::Connection> {
+        if let Db::Sqlite(db) = &mut self.db { Some(db) } else { None }
+    }
+
+    /// Names the node in the records that follow.
+    pub fn write_as(&mut self, node: Arc<str>) {
+        self.node = node;
+    }
+
+    pub fn node(&self) -> Arc<str> {
+        Arc::clone(&self.node)
     }
 
     /// Returns only once everything that `work` appended is on disk.
     pub fn transaction<T>(&mut self, work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>) -> Result<T, Error> {
-        self.roll_back();
+        self.db.roll_back();
         let result = self.attempt(work);
-        self.roll_back();
+        self.db.roll_back();
         self.buffer.clear();
         self.buffer.shrink_to(1 << 16);
         result
@@ -79,46 +94,50 @@ impl Chain {
     }
 
     fn attempt<T>(&mut self, work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>) -> Result<T, Error> {
-        self.db.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-        self.anchor.check()?;
         // A failure leaves no head behind, since a commit that reports one may have happened all the same.
-        let last: Option<i64> =
-            self.db.prepare_cached("SELECT max(seq) FROM records")?.query_row([], |row| row.get(0))?;
-        let known = self.head.take().filter(|head| Some(head.seq) == last);
+        let known = self.head.take();
+        let (last, epoch, key) = self.begin().or_else(|error| match error {
+            // The server may have restarted since the last commit.
+            Error::Server(_) => {
+                self.db.roll_back();
+                self.begin()
+            }
+            other => Err(other),
+        })?;
+        self.anchor.iter_mut().try_for_each(Anchor::check)?;
+        let known = known.filter(|head| Some(head.seq) == last && head.generation == self.db.generation());
         let mut head = known.map_or_else(|| Head::read(&self.db), Ok)?;
-        // A hand-over appends records, so the key cannot have changed while the head has not.
-        if known.is_none() && signing::current_id(&self.db)? != self.signer.public.id() {
-            self.signer = Signer::current(&self.dir, &self.db)?;
+        if key != self.signer.public.id() {
+            self.signer = Signer::current(&self.dir, &self.db, &self.keys)?;
         }
         head.time = Timestamp::now();
-        let mut transaction = Transaction { time: time_text(head.time), chain: self, head, resumed: known.is_some() };
+        let mut transaction =
+            Transaction { time: time_text(head.time), chain: self, head, resumed: known.is_some(), epoch };
         let value = work(&mut transaction)?;
         let head = transaction.head;
-        self.db.prepare_cached("COMMIT")?.execute([])?;
+        self.db.commit()?;
         self.head = Some(head);
         Ok(value)
     }
 
-    fn roll_back(&mut self) {
-        if !self.db.is_autocommit()
-            && let Err(error) = self.db.execute_batch("ROLLBACK")
-        {
-            tracing::error!("the log's transaction could not be rolled back: {error}");
-        }
+    /// Gives the last record's number, the epoch, and the id of the key in use.
+    fn begin(&self) -> Result<(Option<i64>, i64, String), Error> {
+        self.db.begin()?;
+        self.db.one("SELECT (SELECT max(seq) FROM records), epoch, key FROM node", &[])
     }
 }
 
 impl Head {
-    pub fn read(db: &Connection) -> Result<Self, Error> {
-        let mut query = db.prepare_cached("SELECT seq, record FROM records ORDER BY seq DESC LIMIT 1")?;
-        let last = query.query_row([], |row| Ok((row.get(0)?, sha256(row.get_ref(1)?.as_bytes()?)))).optional()?;
+    pub fn read(db: &Db) -> Result<Self, Error> {
+        let query = "SELECT seq, record FROM records ORDER BY seq DESC LIMIT 1";
+        let last = db.map(query, &[], |row| Ok((row.get(0)?, sha256(row.bytes(1)))))?.pop();
         let (seq, hash) = last.unwrap_or((0, NO_HASH));
-        Ok(Self { seq, hash, time: Timestamp::UNIX_EPOCH })
+        Ok(Self { seq, hash, time: Timestamp::UNIX_EPOCH, generation: db.generation() })
     }
 }
 
 impl Transaction<'_> {
-    pub fn db(&self) -> &Connection {
+    pub fn db(&self) -> &Db {
         &self.chain.db
     }
 
@@ -132,7 +151,7 @@ impl Transaction<'_> {
 
     /// Signs the records that follow with this key, here and in every other process.
     pub fn sign_with(&mut self, signer: Signer) -> Result<(), Error> {
-        self.db().execute("UPDATE node SET key = ?", [signer.public.id()])?;
+        self.db().change("UPDATE node SET key = ?", values![signer.public.id()])?;
         self.chain.signer = signer;
         Ok(())
     }
@@ -146,12 +165,19 @@ impl Transaction<'_> {
         !self.resumed
     }
 
+    /// As it was when the transaction began.
+    pub fn epoch(&self) -> i64 {
+        self.epoch
+    }
+
     pub fn next_seq(&self) -> i64 {
         self.head.seq + 1
     }
 
-    pub fn id_of(&self, seq: i64) -> RecordId {
-        RecordId { node: Arc::clone(&self.chain.node), seq }
+    /// That of an earlier record, which another node may have written.
+    pub fn id_of(&self, seq: i64) -> Result<String, Error> {
+        let stored = self.db().first("SELECT record ->> 'id' FROM records WHERE seq = ?", values![seq])?;
+        Ok(stored.unwrap_or_else(|| format!("{}-{seq}", self.chain.node)))
     }
 
     /// Encrypts a value as JSON. [`Keys::unseal`] gives it back.
@@ -165,7 +191,7 @@ impl Transaction<'_> {
     }
 
     pub fn has_payload(&self, seq: i64) -> Result<bool, Error> {
-        Ok(self.db().prepare_cached("SELECT 1 FROM payloads WHERE seq = ?")?.exists([seq])?)
+        self.db().exists("SELECT 1 FROM payloads WHERE seq = ?", values![seq])
     }
 
     pub fn salt(&mut self) -> Result<Salt, Error> {
@@ -174,7 +200,7 @@ impl Transaction<'_> {
 
     /// Makes every process drop what it keeps in memory, before its next decision.
     pub fn advance_epoch(&self) -> Result<(), Error> {
-        self.db().execute("UPDATE node SET epoch = epoch + 1", [])?;
+        self.db().change("UPDATE node SET epoch = epoch + 1", &[])?;
         Ok(())
     }
 
@@ -189,18 +215,14 @@ impl Transaction<'_> {
         serde_json::to_writer(&mut *buffer, payload)?;
         let digest = const_hex::encode(sha256(buffer));
         sealer.seal(buffer)?;
-        db.prepare_cached("INSERT INTO payloads VALUES (?, ?, ?)")?.execute(params![
-            self.head.seq + 1,
-            extras.follows,
-            buffer.as_slice()
-        ])?;
+        db.append(Bulk::Payloads, [&(self.head.seq + 1), &extras.follows, buffer])?;
         self.append(body, Extras { payload: Some(digest), ..extras })
     }
 
     /// Appends a record that outlives pruning: one of a key, or with its `digest`, one of a bundle.
     pub fn append_landmark<B: Body>(&mut self, body: &B, digest: Option<&str>) -> Result<(), Error> {
         let id = self.append(body, Extras::default())?;
-        Ok(self.db().execute("INSERT INTO landmarks VALUES (?, ?)", params![id.seq, digest]).map(drop)?)
+        self.db().change("INSERT INTO landmarks VALUES (?, ?)", values![id.seq, digest]).map(drop)
     }
 
     pub fn append<B: Body>(&mut self, body: &B, extras: Extras) -> Result<RecordId, Error> {
@@ -226,11 +248,7 @@ impl Transaction<'_> {
         let hash = sha256(buffer);
         let signature = record.signed.then(|| signer.sign(Purpose::Record, &hash)).transpose()?;
         let text = str::from_utf8(buffer).map_err(|error| Error::Damaged(error.to_string()))?;
-        db.prepare_cached("INSERT INTO records VALUES (?, ?, ?)")?.execute(params![
-            id.seq,
-            text,
-            signature.as_ref().map(AsRef::<[u8]>::as_ref)
-        ])?;
+        db.append(Bulk::Records, [&id.seq, &text, &signature.as_ref().map(AsRef::<[u8]>::as_ref)])?;
         self.head = Head { seq: id.seq, hash, ..self.head };
         Ok(id)
     }

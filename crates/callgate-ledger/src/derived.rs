@@ -6,7 +6,7 @@ use crate::{Error, Store};
 
 impl Store {
     pub fn folder(&self) -> &Path {
-        &self.dir
+        &self.home.dir
     }
 
     /// What stands for this user in records.
@@ -16,7 +16,14 @@ impl Store {
 
     /// The sequence numbers of the oldest and the newest record.
     pub fn extent(&self) -> Result<(i64, i64), Error> {
-        let query = "SELECT ifnull((SELECT min(seq) FROM records), 1), ifnull((SELECT max(seq) FROM records), 0)";
-        Ok(self.reader.lock().prepare_cached(query)?.query_row([], |row| Ok((row.get(0)?, row.get(1)?)))?)
+        let query = "SELECT coalesce((SELECT min(seq) FROM records), 1), coalesce((SELECT max(seq) FROM records), 0)";
+        self.reader.lock().one(query, &[])
+    }
+
+    /// On a shared store, where another node may have erased them: the first and last record whose payloads went after
+    /// the record `seen`, and the newest such erasure.
+    pub fn erased_since(&self, seen: i64) -> Result<Option<(i64, i64, i64)>, Error> {
+        let query = "SELECT min(first), max(last), max(erasure) FROM erased WHERE erasure > ? HAVING count(*) > 0";
+        if self.home.is_shared() { self.reader.lock().first(query, &[&seen]) } else { Ok(None) }
     }
 }

@@ -58,13 +58,11 @@ impl Store {
                 && body.is_some_and(|body| body.turn == Turn::Question && body.session == self.keys.session(caller))
         };
         let entry = self.entries(seq, seq, true).next().transpose()?.filter(is_own);
-        Ok(entry.map(|entry| (RecordId { node: Arc::clone(&self.node), seq }, entry)))
+        Ok(entry.and_then(|entry| Some((RecordId { node: entry.parse().ok()?.node.into(), seq }, entry))))
     }
 
     /// The sequence numbers of the records whose payloads go with this one's, in order.
     pub fn followers(&self, seq: i64) -> Result<Vec<i64>, Error> {
-        let db = self.reader.lock();
-        let mut query = db.prepare_cached("SELECT seq FROM payloads WHERE follows = ? ORDER BY seq")?;
-        Ok(query.query_map([seq], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        self.reader.lock().all("SELECT seq FROM payloads WHERE follows = ? ORDER BY seq", &[&seq])
     }
 }

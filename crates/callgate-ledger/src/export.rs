@@ -29,7 +29,7 @@ struct End {
 
 impl Store {
     pub fn checkpoint(&self) -> Result<SignedCheckpoint, Error> {
-        self.end()?.sign(&self.node, None)
+        self.end()?.sign(&self.id, None)
     }
 
     /// Writes the whole log as JSON Lines, closed by a signed checkpoint.
@@ -39,7 +39,7 @@ impl Store {
             entry?.write(out)?;
             progress();
         }
-        writeln!(out, "{}", end.sign(&self.node, Some(Export { kept: Vec::new(), payloads, record: None }))?)?;
+        writeln!(out, "{}", end.sign(&self.id, Some(Export { kept: Vec::new(), payloads, record: None }))?)?;
         Ok(out.flush()?)
     }
 
@@ -53,12 +53,7 @@ impl Store {
         let subject = entry(seq, payloads)?;
         let query = "SELECT seq FROM landmarks WHERE digest IS NULL AND seq <= ?2
             OR seq = (SELECT max(seq) FROM landmarks WHERE digest IS NOT NULL AND seq <= ?1)";
-        let mut wanted: BTreeSet<i64> = self
-            .reader
-            .lock()
-            .prepare(query)?
-            .query_map([seq, end.head.seq], |row| row.get(0))?
-            .collect::<Result<_, _>>()?;
+        let mut wanted: BTreeSet<i64> = self.reader.lock().all(query, &[&seq, &end.head.seq])?.into_iter().collect();
         // An outcome with no signature of its own needs the records up to the one that covers it.
         for next in seq.. {
             wanted.insert(next);
@@ -73,17 +68,17 @@ impl Store {
             line.write(out)?;
         }
         let export = Export { kept, payloads: subject.payload.is_some(), record: Some(seq) };
-        writeln!(out, "{}", end.sign(&self.node, Some(export))?)?;
+        writeln!(out, "{}", end.sign(&self.id, Some(export))?)?;
         Ok(out.flush().map(|()| subject)?)
     }
 
     fn end(&self) -> Result<End, Error> {
         let db = self.reader.lock();
         loop {
-            let (signer, head) = (Signer::current(&self.dir, &db)?, Head::read(&db)?);
+            let (signer, head) = (Signer::current(&self.home.dir, &db, &self.keys)?, Head::read(&db)?);
             if crate::signing::current_id(&db)? == signer.public.id() {
                 let query = "SELECT record ->> 'time' FROM records WHERE seq = ?";
-                return Ok(End { written: db.query_row(query, [head.seq], |row| row.get(0))?, head, signer });
+                return Ok(End { written: db.one(query, &[&head.seq])?, head, signer });
             }
         }
     }

@@ -32,7 +32,7 @@ fn sabotage(store: &Store, failing: usize) -> Arc<AtomicUsize> {
     let counter = Arc::clone(&steps);
     let fails = move || counter.fetch_add(1, SeqCst) == failing;
     let mut chain = store.chain.lock();
-    let db = chain.connection();
+    let db = chain.connection().unwrap();
     // Statements are authorised only when they are prepared.
     db.set_prepared_statement_cache_capacity(0);
     let statement_fails = fails.clone();

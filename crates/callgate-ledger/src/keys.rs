@@ -7,7 +7,7 @@ use std::path::Path;
 use callgate_policy::Caller;
 use serde::de::DeserializeOwned;
 
-use crate::payload::Opener;
+use crate::payload::{Opener, Sealer};
 use crate::{Error, random};
 
 pub(crate) const FILE: &str = "secret.key";
@@ -20,13 +20,16 @@ pub(crate) struct Keys {
 
 impl Keys {
     pub fn read(dir: &Path) -> Result<Self, Error> {
-        let secret = read_secret(&dir.join(FILE))?;
-        let derive = |purpose| blake3::derive_key(purpose, &secret);
-        Ok(Self {
+        Ok(Self::derive(&read_secret(&dir.join(FILE))?))
+    }
+
+    pub fn derive(secret: &[u8; 32]) -> Self {
+        let derive = |purpose| blake3::derive_key(purpose, secret);
+        Self {
             sealing: derive("callgate sealing key"),
             tags: derive("callgate tag key"),
             pseudonyms: derive("callgate pseudonym key"),
-        })
+        }
     }
 
     pub fn create(dir: &Path) -> Result<(), Error> {
@@ -45,6 +48,12 @@ impl Keys {
 
     pub fn session(&self, Caller { agent, user, task }: &Caller) -> String {
         self.pseudonym(&[agent, user.as_deref().unwrap_or_default(), task.as_deref().unwrap_or_default()])
+    }
+
+    /// Outside a transaction, whose own sealer is faster.
+    pub fn seal(&self, value: &impl serde::Serialize) -> Result<Vec<u8>, Error> {
+        let mut bytes = serde_json::to_vec(value)?;
+        Sealer::new(&self.sealing)?.seal(&mut bytes).map(|()| bytes)
     }
 
     pub fn unseal<T: DeserializeOwned>(&self, sealed: Vec<u8>) -> Result<T, Error> {

@@ -1,21 +1,24 @@
 //! The signed, hash-chained log, and the only source of a [`Permit`].
 
 mod chain;
-mod database;
 mod derived;
 mod entry;
 mod exchange;
 mod export;
 #[cfg(test)]
 mod faults;
+mod home;
 mod keeping;
+mod keyring;
 mod keys;
+mod opening;
 mod payload;
 mod people;
 mod permit;
 pub mod record;
 mod secrets;
 mod signing;
+mod sql;
 mod store;
 mod tokens;
 mod vault;
@@ -29,12 +32,14 @@ pub use blake3::Hash as Tag;
 pub use entry::{Entry, Line, in_batches, parallel_map, read_export};
 pub use exchange::Utterance;
 pub use export::SignedCheckpoint;
+pub use home::{Home, Lock};
 pub use keeping::{
     Chore, ClockDoubt, Disk, Erase, Erased, Forget, Keeper, Pruned, Removed, Retained, Stamp, Status, Stillness,
 };
 pub use payload::Payload;
 pub use people::{Approval, CallerState, Choice, Control, Freeze, Operator, OperatorToken, Role, Via};
 pub use permit::{Permit, Receipt};
+pub use secrets::SecretName;
 pub use signing::PublicKey;
 pub use store::{Active, Store};
 pub use tokens::Token;
@@ -49,6 +54,8 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error("the log's database failed: {0}")]
     Database(#[from] rusqlite::Error),
+    #[error("the shared store failed: {0}")]
+    Server(String),
     #[error("there is no log in {} yet; `callgate serve` or `callgate mcp` starts one", .0.display())]
     NoLog(PathBuf),
     #[error("the log has format {0}, which this callgate does not know; upgrade callgate")]
@@ -77,6 +84,12 @@ pub enum Error {
 impl From<aws_lc_rs::error::Unspecified> for Error {
     fn from(_: aws_lc_rs::error::Unspecified) -> Self {
         Self::Crypto
+    }
+}
+
+impl From<callgate_net::postgres::Error> for Error {
+    fn from(error: callgate_net::postgres::Error) -> Self {
+        Self::Server(error.to_string())
     }
 }
 

@@ -6,9 +6,9 @@ use std::time::Instant;
 use callgate_policy::{Bundle, Call, Reason, Refusal, ResultFindings};
 use tokio::sync::oneshot;
 
-use crate::database::DEADLINE;
 use crate::payload::Salt;
 use crate::record::{Outcome, RecordId, Status};
+use crate::sql::DEADLINE;
 use crate::writer::{Ended, KeptResult, Queue, Settlement, Settling, Submission};
 
 /// Proof that this call was allowed and that its record is on disk. Only the ledger makes one, and it cannot be cloned.

@@ -1,4 +1,5 @@
-//! Signing keys. Each seed has a file of its own, so that one which is out of use can be destroyed.
+//! Signing keys. Each seed has a file of its own, so that one which is out of use can be destroyed. A shared store
+//! holds the one in use, sealed.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -6,9 +7,9 @@ use std::str::FromStr;
 use std::{fmt, fs};
 
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, ParsedPublicKey, Signature};
-use rusqlite::Connection;
 
-use crate::keys::{read_secret, write_secret};
+use crate::keys::{Keys, read_secret, write_secret};
+use crate::sql::{Db, values};
 use crate::{Error, random, sha256};
 
 const PREFIX: &str = "signing-";
@@ -37,14 +38,20 @@ pub(crate) struct Signer {
 
 impl Signer {
     /// Its seed is on disk when this returns. Call it inside a transaction, which keeps [`Signer::destroy_others`] out.
-    pub fn create(dir: &Path) -> Result<Self, Error> {
+    pub fn create(dir: &Path, db: &Db, keys: &Keys) -> Result<Self, Error> {
         let seed = random()?;
         let signer = Self::of(&seed).ok_or(Error::Crypto)?;
+        if db.is_shared() {
+            return db.change("UPDATE keys SET seed = ?", values![keys.seal(&seed)?]).map(|()| signer);
+        }
         write_secret(dir, &file(dir, signer.public.id()), &seed).map(|()| signer)
     }
 
     /// The key that the store names.
-    pub fn current(dir: &Path, db: &Connection) -> Result<Self, Error> {
+    pub fn current(dir: &Path, db: &Db, keys: &Keys) -> Result<Self, Error> {
+        if db.is_shared() {
+            return Self::of(&keys.unseal(db.one("SELECT seed FROM keys", &[])?)?).ok_or(Error::Crypto);
+        }
         loop {
             let id = current_id(db)?;
             match Self::read(dir, &id) {
@@ -88,8 +95,8 @@ impl Signer {
     }
 }
 
-pub(crate) fn current_id(db: &Connection) -> Result<String, Error> {
-    Ok(db.prepare_cached("SELECT key FROM node")?.query_row([], |row| row.get(0))?)
+pub(crate) fn current_id(db: &Db) -> Result<String, Error> {
+    db.one("SELECT key FROM node", &[])
 }
 
 fn file(dir: &Path, id: &str) -> PathBuf {

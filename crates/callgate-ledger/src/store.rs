@@ -1,30 +1,32 @@
-//! One state folder: its keys and its SQLite file. Any number of processes may have it open.
+//! One log with its keys. Any number of processes may have it open.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use callgate_policy::{Bundle, EVALUATOR, Site, Source};
 use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
 use crate::chain::{Chain, Head, Transaction};
 use crate::keeping::Room;
-use crate::keys::{self, Keys};
+use crate::keys::Keys;
 use crate::payload::Opener;
-use crate::record::{self, Activation, Body, Record};
-use crate::signing::{PublicKey, Signer};
-use crate::{Entry, Error, database, random};
+use crate::record::{Activation, Body, Record};
+use crate::signing::PublicKey;
+use crate::sql::{Db, values};
+use crate::{Entry, Error, Home};
+
+const PAGE_BYTES: usize = 4 << 20;
 
 pub struct Store {
-    pub(crate) dir: PathBuf,
+    pub(crate) home: Home,
     pub(crate) keys: Arc<Keys>,
-    public: PublicKey,
-    pub(crate) node: Arc<str>,
+    pub(crate) public: PublicKey,
+    /// The log's, which is the `node` of its first record.
+    pub(crate) id: Arc<str>,
     pub(crate) chain: Mutex<Chain>,
     /// A connection of its own, which no writer can hold up.
-    pub(crate) reader: Mutex<Connection>,
-    compiled: Mutex<Option<Arc<Bundle>>>,
+    pub(crate) reader: Mutex<Db>,
+    pub(crate) compiled: Mutex<Option<Arc<Bundle>>>,
 }
 
 /// The bundle that every process decides under.
@@ -46,43 +48,13 @@ impl Active {
 }
 
 impl Store {
-    /// For commands that only read: they report a missing log instead of starting one.
-    pub fn open_existing(dir: &Path) -> Result<Self, Error> {
-        if !dir.join(database::FILE).exists() {
-            return Err(Error::NoLog(dir.to_owned()));
-        }
-        let _room = Room::to_open(dir);
-        // Opening would start a new chain in a file that was emptied, and that one would verify.
-        let db = database::connect(dir)?;
-        let has_begun = || Head::read(&db).is_ok_and(|head| head.seq > 0);
-        // Another process may have only just made the file.
-        (0..100).take_while(|_| !has_begun()).for_each(|_| std::thread::sleep(std::time::Duration::from_millis(20)));
-        if !has_begun() {
-            return Err(Error::Damaged(format!("{} holds no record", dir.join(database::FILE).display())));
-        }
-        Self::open(dir)
+    pub fn home(&self) -> &Home {
+        &self.home
     }
 
-    pub fn open(dir: &Path) -> Result<Self, Error> {
-        database::make_private_folder(dir)?;
-        let _room = Room::to_open(dir);
-        // The key is made before the log, so a log without a key has lost it.
-        if !dir.join(database::FILE).exists() && !dir.join(keys::FILE).exists() {
-            Keys::create(dir)?;
-        }
-        let keys = Arc::new(Keys::read(dir)?);
-        let mut db = database::connect(dir)?;
-        let node = node_id(&mut db, dir, &keys)?;
-        let signer = Signer::current(dir, &db)?;
-        let public = signer.public.clone();
-        let mut chain = Chain::new(db, dir, Arc::clone(&keys), signer, Arc::clone(&node))?;
-        let reader = database::connect(dir)?;
-        if Head::read(&reader)?.seq == 0 {
-            let key = record::Key::proof(&public);
-            chain.transaction(|log| log.is_empty_chain().then(|| log.append_landmark(&key, None)).transpose())?;
-        }
-        let (chain, reader) = (Mutex::new(chain), Mutex::new(reader));
-        Ok(Self { dir: dir.to_owned(), keys, public, node, chain, reader, compiled: Mutex::default() })
+    /// The `node` of the records that this process writes.
+    pub fn node(&self) -> Arc<str> {
+        self.chain.lock().node()
     }
 
     /// The key that signed when the store was opened. Any key of a log verifies all of it.
@@ -92,7 +64,7 @@ impl Store {
 
     /// Rises when the active bundle changes or a token is revoked.
     pub fn epoch(&self) -> Result<i64, Error> {
-        epoch(&self.reader.lock())
+        self.reader.lock().one("SELECT epoch FROM node", &[])
     }
 
     pub fn active(&self) -> Result<Option<Active>, Error> {
@@ -110,7 +82,7 @@ impl Store {
 
     /// A transaction that may change what decisions read. On a full disk it has the reserve to write in.
     pub(crate) fn operate<T>(&self, work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>) -> Result<T, Error> {
-        let _room = Room::to_write(&self.dir);
+        let _room = Room::to_write(&self.home);
         let mut chain = self.chain.lock();
         let result = chain.transaction(work);
         chain.forget_head();
@@ -132,7 +104,10 @@ impl Store {
             };
             log.append_landmark(&activation, Some(bundle.digest()))?;
             let source = serde_json::to_string(bundle.source())?;
-            log.db().execute("INSERT OR REPLACE INTO bundles VALUES (?, ?)", params![bundle.digest(), source])?;
+            log.db().change(
+                "INSERT INTO bundles VALUES (?, ?) ON CONFLICT (digest) DO UPDATE SET source = excluded.source",
+                values![bundle.digest(), source],
+            )?;
             log.advance_epoch().map(|()| true)
         })
     }
@@ -148,7 +123,12 @@ impl Store {
 
     /// The sequence number that an id names in this log. The number alone will do.
     pub fn seq_of(&self, id: &str) -> Option<i64> {
-        id.strip_prefix(&*self.node).and_then(|rest| rest.strip_prefix('-')).unwrap_or(id).parse().ok()
+        let (node, seq) = id.rsplit_once('-').map_or((None, id), |(node, seq)| (Some(node), seq));
+        let seq = seq.parse().ok()?;
+        let is_its = || {
+            self.reader.lock().exists("SELECT 1 FROM records WHERE seq = ? AND record ->> 'id' = ?", values![seq, id])
+        };
+        (node.is_none_or(|node| *node == *self.id) || is_its().unwrap_or(false)).then_some(seq)
     }
 
     /// The text of one record's payload, if it has one still.
@@ -181,69 +161,40 @@ impl Store {
         bundles: &mut HashSet<String>,
     ) -> Result<(Vec<Entry>, Option<i64>), Error> {
         let db = self.reader.lock();
-        let mut query = db.prepare_cached(
-            "SELECT seq, record, signature, NULL, NULL, true FROM kept WHERE seq BETWEEN ?1 AND ?2
-             UNION ALL
-             SELECT seq, record, signature, iif(?3, (SELECT sealed FROM payloads WHERE payloads.seq = records.seq), NULL),
-                (SELECT iif(first <= seq, erasure, NULL) FROM erased WHERE last >= seq ORDER BY last LIMIT 1), false
-             FROM records WHERE seq BETWEEN ?1 AND ?2 ORDER BY 1",
-        )?;
-        let mut rows = query.query(params![first, last, payloads])?;
-        let (mut entries, mut bytes) = (Vec::new(), 0);
+        let query = "SELECT seq, record, signature, NULL, NULL, 1 FROM kept WHERE seq BETWEEN ?1 AND ?2
+            UNION ALL
+            SELECT seq, record, signature, (SELECT sealed FROM payloads WHERE payloads.seq = records.seq AND ?3 = 1),
+                (SELECT CASE WHEN first <= seq THEN erasure END FROM erased WHERE last >= seq ORDER BY last LIMIT 1), 0
+            FROM records WHERE seq BETWEEN ?1 AND ?2 ORDER BY 1 LIMIT 1000";
+        let (mut entries, mut bytes, mut seq) = (Vec::new(), 0, last);
         let mut opener = Opener::new(&self.keys.sealing);
-        while let Some(row) = rows.next()? {
-            if bytes > 1 << 20 {
-                return Ok((entries, Some(row.get(0)?)));
-            }
+        db.each(query, values![first, last, payloads], |row| {
             // Bytes that are no text, and a payload that does not open, are handed on so that they fail verification.
-            let record = String::from_utf8_lossy(row.get_ref(1)?.as_bytes().unwrap_or_default()).into_owned();
-            let payload = row.get::<_, Option<Vec<u8>>>(3)?.map(|sealed| opener.open(sealed).unwrap_or_default());
-            let digest = activation(&record).map(|body| body.digest).filter(|digest| bundles.insert(digest.clone()));
-            let bundle = digest.map(|digest| source(&db, &digest)).transpose()?.flatten();
+            let record = String::from_utf8_lossy(row.bytes(1)).into_owned();
+            let payload = row.get::<Option<Vec<u8>>>(3)?.map(|sealed| opener.open(sealed).unwrap_or_default());
             // A range also spans records that never had a payload.
-            let erased = row.get::<_, Option<i64>>(4)?.filter(|_| has_payload(&record));
-            let signature = row.get::<_, Option<Vec<u8>>>(2)?.map(const_hex::encode);
-            let entry = Entry { record, signature, payload, bundle, erased, kept: row.get(5)? };
-            bytes += entry.size();
+            let erased = row.get::<Option<i64>>(4)?.filter(|_| has_payload(&record));
+            let signature = row.get::<Option<Vec<u8>>>(2)?.map(const_hex::encode);
+            let entry = Entry { record, signature, payload, bundle: None, erased, kept: row.get(5)? };
+            (seq, bytes) = (row.get(0)?, bytes + entry.size());
             entries.push(entry);
+            Ok(bytes < PAGE_BYTES)
+        })?;
+        for entry in &mut entries {
+            let digest =
+                activation(&entry.record).map(|body| body.digest).filter(|digest| bundles.insert(digest.clone()));
+            entry.bundle = digest.map(|digest| source(&db, &digest)).transpose()?.flatten();
         }
-        Ok((entries, None))
+        let is_full = bytes >= PAGE_BYTES || entries.len() == 1000;
+        Ok((entries, (is_full && seq < last).then(|| seq + 1)))
     }
 }
 
-/// Makes the tables if this is a new file.
-fn node_id(db: &mut Connection, dir: &Path, keys: &Keys) -> Result<Arc<str>, Error> {
-    let format = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
-    if format(db)? == 0 {
-        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if format(&transaction)? == 0 {
-            transaction.execute_batch(include_str!("schema.sql"))?;
-            let id = const_hex::encode(random::<6>()?);
-            let key = Signer::create(dir)?.public;
-            transaction.execute("INSERT INTO node VALUES (?, ?, ?, 0)", params![id, key.id(), keys.mark()])?;
-            transaction.pragma_update(None, "user_version", database::FORMAT)?;
-        }
-        transaction.commit()?;
-    }
-    if format(db)? != database::FORMAT {
-        return Err(Error::Format(format(db)?));
-    }
-    let (id, mark): (String, String) =
-        db.query_row("SELECT id, secret FROM node", [], |row| Ok((row.get(0)?, row.get(1)?)))?;
-    if mark != keys.mark() {
-        return Err(Error::Damaged(format!("{} is not the secret of this log", keys::FILE)));
-    }
-    Ok(id.into())
-}
-
-pub(crate) fn epoch(db: &Connection) -> Result<i64, Error> {
-    Ok(db.prepare_cached("SELECT epoch FROM node")?.query_row([], |row| row.get(0))?)
-}
-
-fn active(db: &Connection) -> Result<Option<Active>, Error> {
+fn active(db: &Db) -> Result<Option<Active>, Error> {
     let query = "WITH newest AS (SELECT seq FROM landmarks WHERE digest IS NOT NULL ORDER BY seq DESC LIMIT 1)
-        SELECT record FROM records WHERE seq IN newest UNION ALL SELECT record FROM kept WHERE seq IN newest";
-    let record: Option<String> = db.query_row(query, [], |row| row.get(0)).optional()?;
+        SELECT record FROM records WHERE seq = (SELECT seq FROM newest)
+        UNION ALL SELECT record FROM kept WHERE seq = (SELECT seq FROM newest)";
+    let record: Option<String> = db.first(query, &[])?;
     let body = record.as_deref().and_then(activation);
     Ok(body.map(|Activation { digest, site, evaluator, .. }| Active { digest, site, evaluator }))
 }
@@ -260,8 +211,7 @@ fn has_payload(record: &str) -> bool {
     record.rsplit_once(r#","node":""#).is_some_and(|(_, rest)| rest.contains(r#","payload":""#))
 }
 
-fn source(db: &Connection, digest: &str) -> Result<Option<Source>, Error> {
-    let text: Option<String> =
-        db.query_row("SELECT source FROM bundles WHERE digest = ?", [digest], |row| row.get(0)).optional()?;
+fn source(db: &Db, digest: &str) -> Result<Option<Source>, Error> {
+    let text: Option<String> = db.first("SELECT source FROM bundles WHERE digest = ?", values![digest])?;
     Ok(text.and_then(|text| serde_json::from_str(&text).ok()))
 }

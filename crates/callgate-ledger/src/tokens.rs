@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use callgate_policy::{Attributes, Caller};
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 
 use crate::chain::{Extras, Transaction};
 use crate::record::{TokenChange, time_text};
+use crate::sql::{Db, FromRow, Param, Row, values};
 use crate::{Error, Store, random, sha256};
 
-const COLUMNS: &str = "SELECT id, agent, user, task, expires, revoked, attributes FROM tokens";
+const COLUMNS: &str = r#"SELECT id, agent, "user", task, expires, revoked, attributes FROM tokens"#;
 
 #[derive(Debug, Clone)]
 pub struct Token {
@@ -43,7 +43,7 @@ impl Store {
         let token = Token { id: id.into(), caller: caller.into(), attributes, expires, revoked: false };
         self.chain.lock().transaction(|log| {
             let Caller { agent, user, task } = &*token.caller;
-            let values = params![
+            let values = values![
                 &*token.id,
                 hash,
                 agent,
@@ -52,7 +52,7 @@ impl Store {
                 expires.as_millisecond(),
                 serde_json::to_string(&token.attributes)?
             ];
-            log.db().execute("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, 0, ?)", values)?;
+            log.db().change("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, 0, ?)", values)?;
             token.record(log, "issued", operator)
         })?;
         Ok((secret, token))
@@ -80,39 +80,21 @@ impl Store {
 }
 
 impl Token {
-    pub(crate) fn all(db: &Connection) -> Result<Vec<Self>, Error> {
-        Ok(db
-            .prepare(&format!("{COLUMNS} ORDER BY rowid"))?
-            .query_map([], Self::from_row)?
-            .collect::<Result<_, _>>()?)
+    pub(crate) fn all(db: &Db) -> Result<Vec<Self>, Error> {
+        db.all(&format!("{COLUMNS} ORDER BY rowid"), &[])
     }
 
     pub(crate) fn revoke(&self, log: &mut Transaction<'_>, operator: &str) -> Result<(), Error> {
         if !self.revoked {
-            log.db().execute("UPDATE tokens SET revoked = 1 WHERE id = ?", [&*self.id])?;
+            log.db().change("UPDATE tokens SET revoked = 1 WHERE id = ?", values![&*self.id])?;
             self.record(log, "revoked", operator)?;
             log.advance_epoch()?;
         }
         Ok(())
     }
 
-    fn find(db: &Connection, column: &'static str, value: &dyn ToSql) -> Result<Option<Self>, Error> {
-        Ok(db
-            .prepare_cached(&format!("{COLUMNS} WHERE {column} = ?"))?
-            .query_row([value], Self::from_row)
-            .optional()?)
-    }
-
-    fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
-        let attributes = serde_json::from_str(row.get_ref(6)?.as_str_or_null()?.unwrap_or("{}"))
-            .map_err(|error| rusqlite::Error::FromSqlConversionFailure(6, rusqlite::types::Type::Text, error.into()))?;
-        Ok(Self {
-            id: row.get::<_, String>(0)?.into(),
-            caller: Arc::new(Caller { agent: row.get(1)?, user: row.get(2)?, task: row.get(3)? }),
-            expires: Timestamp::from_millisecond(row.get(4)?).unwrap_or(Timestamp::UNIX_EPOCH),
-            revoked: row.get(5)?,
-            attributes,
-        })
+    fn find(db: &Db, column: &'static str, value: &dyn Param) -> Result<Option<Self>, Error> {
+        db.first(&format!("{COLUMNS} WHERE {column} = ?"), &[value])
     }
 
     fn record(&self, log: &mut Transaction<'_>, action: &str, operator: &str) -> Result<(), Error> {
@@ -126,5 +108,18 @@ impl Token {
             user: self.caller.user.as_deref().map(|user| log.keys().pseudonym(&[user])),
         };
         log.append(&change, Extras::default()).map(drop)
+    }
+}
+
+impl FromRow for Token {
+    fn from_row(row: &Row<'_>) -> Result<Self, Error> {
+        let attributes = serde_json::from_str(row.get::<Option<String>>(6)?.as_deref().unwrap_or("{}"))?;
+        Ok(Self {
+            id: row.get::<String>(0)?.into(),
+            caller: Arc::new(Caller { agent: row.get(1)?, user: row.get(2)?, task: row.get(3)? }),
+            expires: Timestamp::from_millisecond(row.get(4)?).unwrap_or(Timestamp::UNIX_EPOCH),
+            revoked: row.get(5)?,
+            attributes,
+        })
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use callgate_policy::{Caller, Kept, Masked};
-use rusqlite::params;
 
 use crate::chain::Transaction;
 use crate::payload::Opener;
+use crate::sql::values;
 use crate::{Error, Store};
 
 /// How many of a file's masked values are looked for again when it is read.
@@ -22,12 +22,11 @@ impl Store {
     /// Nothing for another caller's placeholder.
     pub fn placeholder(&self, caller: &Caller, placeholder: &str) -> Result<Option<Kept>, Error> {
         let (db, mut opener) = (self.reader.lock(), Opener::new(&self.keys.sealing));
-        let mut query = db.prepare_cached("SELECT issued, sealed FROM placeholders WHERE session = ? AND placeholder = ? ORDER BY issued DESC LIMIT 1000")?;
-        let mut rows = query.query(params![self.keys.session(caller), placeholder])?;
+        let query = "SELECT issued, sealed FROM placeholders WHERE session = ? AND placeholder = ? ORDER BY issued DESC LIMIT 1000";
         let mut kept = None;
-        while let Some(row) = rows.next()? {
-            let (masked, origin) = open(&mut opener, row.get(1)?)?;
-            kept.get_or_insert(Kept { masked, issued_ms: row.get(0)?, origins: Vec::new() }).origins.extend(origin);
+        for (issued_ms, sealed) in db.all::<(i64, Vec<u8>)>(query, values![self.keys.session(caller), placeholder])? {
+            let (masked, origin) = open(&mut opener, sealed)?;
+            kept.get_or_insert(Kept { masked, issued_ms, origins: Vec::new() }).origins.extend(origin);
         }
         Ok(kept)
     }
@@ -35,14 +34,9 @@ impl Store {
     /// The values that were masked for this caller in one file.
     pub fn masked_in(&self, caller: &Caller, file: &str) -> Result<Vec<Masked>, Error> {
         let (db, mut opener) = (self.reader.lock(), Opener::new(&self.keys.sealing));
-        let mut query = db.prepare_cached(
-            "SELECT sealed FROM placeholders WHERE session = ? AND origin = ? AND origin != '' LIMIT ?",
-        )?;
-        let sealed = query.query_map(
-            params![self.keys.session(caller), self.keys.pseudonym(&["file", file]), MAX_PER_FILE],
-            |row| row.get(0),
-        )?;
-        sealed.map(|sealed| Ok(open(&mut opener, sealed?)?.0)).collect()
+        let query = "SELECT sealed FROM placeholders WHERE session = ? AND origin = ? AND origin != '' LIMIT ?";
+        let values = values![self.keys.session(caller), self.keys.pseudonym(&["file", file]), MAX_PER_FILE];
+        db.map(query, values, |row| Ok(open(&mut opener, row.get(0)?)?.0))
     }
 }
 
@@ -60,20 +54,20 @@ pub(crate) fn keep(
     let origin = file.map(|file| log.keys().pseudonym(&["file", file])).unwrap_or_default();
     for (placeholder, masked) in issued {
         let sealed = log.seal(&(masked, file))?;
-        let values = params![session, placeholder, origin, log.now().as_millisecond(), sealed];
-        log.db().prepare_cached("INSERT OR IGNORE INTO placeholders VALUES (?, ?, ?, ?, ?)")?.execute(values)?;
+        let values = values![session, placeholder, origin, log.now().as_millisecond(), sealed];
+        log.db().change("INSERT INTO placeholders VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", values)?;
     }
     Ok(())
 }
 
 pub(crate) fn forget(log: &Transaction<'_>, session: &str) -> Result<(), Error> {
-    log.db().prepare_cached("DELETE FROM placeholders WHERE session = ?")?.execute([session])?;
+    log.db().change("DELETE FROM placeholders WHERE session = ?", values![session])?;
     Ok(())
 }
 
 /// For callers that never came back.
 pub(crate) fn forget_ended(log: &Transaction<'_>) -> Result<(), Error> {
     let ended = "DELETE FROM placeholders WHERE session IN (SELECT key FROM states WHERE session_ends < ?)";
-    log.db().execute(ended, [log.now().as_millisecond()])?;
+    log.db().change(ended, values![log.now().as_millisecond()])?;
     Ok(())
 }

@@ -1,10 +1,14 @@
-//! What every way out of callgate shares: the HTTP client, which certificates are trusted, and reading secrets.
+//! What every way out of callgate shares: the HTTP client, PostgreSQL's protocol, which certificates are trusted, and
+//! reading secrets.
 
+mod address;
 mod client;
 mod post;
+pub mod postgres;
 mod setting;
 pub mod tls;
 
+pub use address::Address;
 pub use client::{Client, Response};
 pub use post::post_json;
 pub use setting::{anchored, read_setting};

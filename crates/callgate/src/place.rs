@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use callgate_gateway::files::Location;
-use callgate_ledger::{Operator, Store, Via};
+use callgate_ledger::{Home, Operator, Store, Via};
 use callgate_policy::{Bundle, Caller, Source};
 use etcetera::BaseStrategy;
 
@@ -33,12 +33,15 @@ impl Cli {
     }
 
     /// Where the state folder is named outright, commands on the log need no manifest.
-    pub fn state(&self) -> Result<PathBuf, Failure> {
-        chosen_state().map_or_else(|| Ok(self.location()?.state), Ok)
+    pub fn home(&self) -> Result<Home, Failure> {
+        match chosen_state() {
+            Some(state) if locate(&self.config).is_err() => Ok(Home::from(&state)),
+            _ => Ok(self.location()?.home()?),
+        }
     }
 
     pub fn existing_store(&self) -> Result<Arc<Store>, Failure> {
-        Ok(Store::open_existing(&self.state()?)?.into())
+        Ok(Store::open_existing(self.home()?)?.into())
     }
 }
 

@@ -12,6 +12,9 @@ use super::tokens::{Gap, Token};
 /// These name an amount that nothing could bear out but the same word.
 const VAGUE: &str = "dozens hundreds thousands millions kilkanascie kilkunastu kilkadziesiat kilkaset setki dziesiatki";
 
+/// These name no particular thing, though they look as if they did.
+const TERMS: &str = "ipv4 ipv6 2fa utf-8 l2 l3 k8s";
+
 /// After one of these, "one" stands for a noun.
 const DETERMINERS: &str = "the no this that which each any every an a zaden";
 
@@ -65,6 +68,12 @@ impl Reader<'_> {
             return Some((readings.into_iter().map(Value::Moment).collect(), length));
         }
         let name = Value::Name(first.text.clone());
+        let unit_at = 1 + usize::from(rest.get(1).is_some_and(|word| word.is("a an")));
+        if first.is("half pol")
+            && let Some(unit) = rest.get(unit_at).and_then(|word| numbers::seconds_in(&word.text))
+        {
+            return Some((vec![Value::Duration(unit / 2.0, unit / 6.0)], unit_at + 1));
+        }
         let Some((numbers, unit, length)) = numbers::leading(rest, self.is_polish) else {
             let readings = self.is_name(first).then_some(name).into_iter().chain(compact_duration(&first.text));
             return Some((readings.collect(), 1));
@@ -77,7 +86,11 @@ impl Reader<'_> {
         if length == 1 && first.is("one jeden jedna jedno jednym") && is_pronoun(tokens, at) {
             return None;
         }
-        let mut readings = Vec::from_iter(numbers.into_iter().map(Value::Number));
+        let is_fraction =
+            first.between[0] == '.' && first.gap == Gap::Stop && first.text.bytes().all(|byte| byte.is_ascii_digit());
+        let fraction = is_fraction.then(|| format!("0.{}", first.text).parse().ok()).flatten();
+        let mut readings =
+            Vec::from_iter(fraction.map_or(numbers, |fraction| vec![fraction]).into_iter().map(Value::Number));
         if length == 1 {
             readings.extend(other_readings(&first.text, &unit).map(Value::Moment));
             readings.extend((!unit.is_empty()).then_some(name));
@@ -110,7 +123,11 @@ impl Reader<'_> {
         let text = &token.text;
         // Not "e.g." or "m.in.".
         let is_dotted = text.contains('.') && text.split('.').any(|part| part.chars().count() > 2);
+        if token.is(TERMS) {
+            return false;
+        }
         token.is_code
+            || token.between[0] == '/'
             || token.is(VAGUE)
             || is_dotted
             || text.contains(|c: char| c.is_numeric() || "_@:".contains(c))

@@ -17,7 +17,8 @@ use super::tokens::{Token, is_among, tokens};
 const LABELS: &str =
     "id ids number no nr numer key code kod severity priority priorytet level port year version status state vlan";
 
-const TIMES: &str = "time clock at ts timestamp date since created updated opened closed";
+const TIMES: &str =
+    "time clock at ts timestamp date since created updated opened closed seen login modified until expires due";
 
 /// The longest value that an answer can be seen to mention.
 pub(super) const MOST_WORDS: usize = 8;
@@ -142,7 +143,16 @@ impl<'a> Facts<'a> {
         for Token { text, .. } in &tokens {
             // A host in an address or with its domain, and the number of `INC-1234`.
             let short = text.split_once('.').map(|(host, _)| host).filter(|host| host.starts_with(char::is_alphabetic));
-            let parts = text.split(['/', '@', ':']).chain(short).filter(|part| !part.is_empty() && part != text);
+            // A hardware address with hyphens, a UUID's first group, and a version with and without its `v`.
+            let dashed = (text.len() == 17 && text.matches(':').count() == 5).then(|| text.replace(':', "-"));
+            let version = (text.matches('.').count() == 2)
+                .then(|| text.strip_prefix('v').map_or_else(|| format!("v{text}"), str::to_owned));
+            let group =
+                text.split_once('-').filter(|(first, _)| text.len() == 36 && first.len() == 8).map(|(first, _)| first);
+            let parts = text
+                .split(['/', '@', ':'])
+                .chain([short, group, dashed.as_deref(), version.as_deref()].into_iter().flatten())
+                .filter(|part| !part.is_empty() && part != text);
             parts.chain([text.as_str()]).for_each(|name| self.names.entry(name.to_owned()).or_default().push(place));
             if let Some((first, last)) =
                 text.split_once('-').zip(text.rsplit_once('-')).map(|(head, tail)| (head.0, tail.1))
@@ -158,11 +168,15 @@ impl<'a> Facts<'a> {
     /// The age of each moment from `first` on, and the time between each two of them.
     fn add_periods(&mut self, first: usize, clock: &Clock) {
         let moments = self.moments.iter().skip(first).take(MOST_WORDS);
-        let times = Vec::from_iter(moments.filter_map(|(moment, place)| Some((moment.instant(&clock.zone)?, *place))));
-        for (at, (time, place)) in times.iter().enumerate() {
+        let times = Vec::from_iter(
+            moments.filter_map(|(moment, place)| Some((moment.instant(&clock.zone)?, *place, moment.has_time()))),
+        );
+        for (at, (time, place, has_time)) in times.iter().enumerate() {
             let place = Place { how: How::Duration, ..*place };
-            self.durations.push((clock.ages(*time), place));
-            self.durations.extend(times.iter().take(at).map(|(other, _)| ([between(*time, *other); 2], place)));
+            // A date is so many days away, whatever the hour.
+            let days = || f64::from((clock.zone.to_datetime(*time).date() - clock.today()).get_days().abs());
+            self.durations.push((if *has_time { clock.ages(*time) } else { [days() * 86_400.0; 2] }, place));
+            self.durations.extend(times.iter().take(at).map(|(other, ..)| ([between(*time, *other); 2], place)));
         }
     }
 
@@ -208,10 +222,10 @@ pub(super) fn is_decimal(text: &str) -> bool {
     text.strip_prefix('-').unwrap_or(text).splitn(2, '.').all(is_digits)
 }
 
-/// A fraction may lose its later places, but not all of them.
+/// A fraction may lose its later places, and from ten on all of them.
 pub(super) fn rounds_to(found: &BigDecimal, written: &BigDecimal) -> bool {
     let places = written.fractional_digit_count();
-    places > 0
+    (places > 0 || (places == 0 && found.abs() >= 10))
         && found.fractional_digit_count() > places
         && found.with_scale_round(places, RoundingMode::HalfUp) == *written
 }

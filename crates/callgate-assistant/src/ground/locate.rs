@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use callgate_evidence::exchange::How;
 use callgate_policy::text::words_of;
 
 use super::Clock;
@@ -51,8 +52,18 @@ pub(super) fn locate<'a>(
         };
         let places = claim.readings.iter().flat_map(|reading| {
             let mut places = facts.find(reading, clock);
+            let is_bound = usage::is_bound(tokens, &claim.tokens);
+            if let Value::Number(_) = reading {
+                let unit = usage::unit_of(tokens, &claim.tokens);
+                places.retain(|place| {
+                    !place.name.is_some_and(|name| usage::is_other_unit(name, unit, claim.is_duration()))
+                });
+            }
             match (&role, reading) {
-                (Use::Amount(_), Value::Number(_)) => places.retain(|place| place.is_amount),
+                (Use::Amount(noun), Value::Number(_)) => {
+                    places.retain(|place| place.is_amount || (place.how == How::Argument && is_bound && noun.is_none()))
+                }
+                (_, Value::Duration(..)) => places.retain(|place| place.how != How::Argument || is_bound),
                 (Use::Label(word), _) if facts.numbered.contains(word) => {
                     places.retain(|place| place.name.is_some_and(|name| words_of(name).contains(word)))
                 }

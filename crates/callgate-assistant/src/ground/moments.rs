@@ -111,7 +111,7 @@ impl Moment {
         Some(Self { zone: self.zone.or(other.zone), ..self })
     }
 
-    fn has_time(self) -> bool {
+    pub fn has_time(self) -> bool {
         self.parts[4].is_some()
     }
 }
@@ -217,6 +217,10 @@ pub(super) fn leading(tokens: &[Token], start: usize, today: Date) -> Option<(Ve
                 && token.is("czasu")
                 && tokens.get(next + 1).is_some_and(|word| word.is("lokalnego polskiego")) =>
             {
+                (vec![Moment { zone: Some(Zone::Local), ..Moment::default() }], next + 2)
+            }
+            // "Warsaw time" is taken for the manifest's zone.
+            _ if has_time && token.is_capital && tokens.get(next + 1).is_some_and(|word| word.is("time")) => {
                 (vec![Moment { zone: Some(Zone::Local), ..Moment::default() }], next + 2)
             }
             _ => part(tokens, next, today).unwrap_or_default(),

@@ -9,8 +9,8 @@ const MOST_DIGITS: usize = 100;
 const WORDS: &[(u32, &str)] = &[
     (0, "zero"),
     (1, "one jeden jedna jedno jednego jednej jednym jednemu"),
-    (2, "two dwa dwie dwaj dwoje dwoch dwom dwoma dwiema dwu"),
-    (3, "three trzy trzej troje trzech trzem trzema"),
+    (2, "two twice dwukrotnie dwa dwie dwaj dwoje dwoch dwom dwoma dwiema dwu"),
+    (3, "three thrice trzykrotnie trzy trzej troje trzech trzem trzema"),
     (4, "four cztery czterej czworo czterech czterem czterema"),
     (5, "five piec pieciu piecioma"),
     (6, "six szesc szesciu szescioma"),
@@ -65,8 +65,8 @@ const SPANS: &[(f64, &str)] = &[
 ];
 
 /// What may be written onto a number without making it a name.
-const UNITS: &str =
-    "st nd rd th x k b kb mb gb tb kib mib gib tib bps kbps mbps gbps hz khz mhz ghz v w kw c f km cm mm kg zl";
+const UNITS: &str = "st nd rd th x k b kb mb gb tb kib mib gib tib bps kbps mbps gbps hz khz mhz ghz v w kw c f km cm mm kg zl \
+    db dbm pln eur usd gbp chf";
 
 /// The readings of a number in digits. `1,234` has two.
 pub(super) fn digits(text: &str) -> Option<Vec<BigDecimal>> {

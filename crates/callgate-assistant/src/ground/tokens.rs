@@ -22,7 +22,8 @@ pub(crate) struct Token {
     pub is_capital: bool,
     /// Between backticks.
     pub is_code: bool,
-    pub follows_hash: bool,
+    /// What is written onto it, such as the `#` of `#7` and the `%` of `7%`.
+    pub between: [char; 2],
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,7 +76,8 @@ pub(crate) fn tokens(text: &str) -> Vec<Token> {
                 gap: std::mem::replace(&mut gap, Gap::Space),
                 is_capital: written.get(at).is_some_and(|c| c.is_uppercase()),
                 is_code,
-                follows_hash: at.checked_sub(1).and_then(|at| chars.get(at)) == Some(&'#'),
+                between: [at.checked_sub(1), Some(end + usize::from(chars.get(end..end + 2) == Some(&[' ', '%'])))]
+                    .map(|at| at.and_then(|at| chars.get(at).copied()).unwrap_or(' ')),
             });
             if chars.get(end + 1).is_some_and(char::is_ascii_digit) {
                 gap = Gap::Mark;

@@ -19,6 +19,15 @@ pub(super) type Rows = BTreeSet<usize>;
 /// For each column, the rows of each value that a sentence names.
 pub(super) type Named<'a> = BTreeMap<&'a str, Vec<Rows>>;
 
+/// What the words that belong to a number say of its rows.
+pub(super) struct Near<'a> {
+    /// The rows of a value that the number is written against, as in "12 open".
+    pub within: Option<Rows>,
+    pub named: Named<'a>,
+    /// Some word may name a group in a way that no cell does.
+    pub is_qualified: bool,
+}
+
 pub(super) struct Total<'a> {
     pub how: How,
     pub rows: Rows,
@@ -51,18 +60,20 @@ impl<'a> Table<'a> {
         Self { lookup, amounts, groups }
     }
 
-    /// `within` are the rows of a value that the number is written against, as in "12 open".
     pub fn find(
         &self,
         number: &BigDecimal,
         noun: Option<&str>,
         named: &Named<'_>,
-        within: Option<&Rows>,
+        near: &Near<'_>,
     ) -> Option<Total<'a>> {
         let is = |count: usize| *number == count as u64;
         let is_counted = |name: &str| noun.is_some_and(|noun| words_of(name).iter().any(|word| singular(word) == noun));
         // Rows that are totals already are not what anybody counts.
         let is_summary = self.amounts.iter().any(|(name, _)| is_counted(name));
+        // Nor are the rows counted where some of them share the thing that is.
+        let is_column = !self.lookup.tool.iter().any(|tool| is_counted(tool))
+            && self.groups.iter().any(|(name, _)| noun == Some(&singular(name)));
         let total = |rows: Rows| {
             let sum = |cells: &[Option<BigDecimal>]| {
                 rows.iter().filter_map(|row| cells.get(*row)?.as_ref()).sum::<BigDecimal>()
@@ -74,7 +85,7 @@ impl<'a> Table<'a> {
                 is_counted(name) && is(groups.iter().filter(|group| !group.is_disjoint(&rows)).count())
             };
             let (how, column) = match () {
-                () if is(rows.len()) && !is_summary => (How::Count, None),
+                () if is(rows.len()) && !is_summary && !is_column => (How::Count, None),
                 () if let Some((name, _)) = self.amounts.iter().find(adds_up) => (How::Sum, Some(*name)),
                 () => (How::Count, Some(self.groups.iter().find(different)?.0)),
             };
@@ -86,11 +97,14 @@ impl<'a> Table<'a> {
             .iter()
             .find(|(name, values)| is_counted(name) && values.as_array().is_some_and(|all| is(all.len())));
         let of_scope = in_scope.map(|(name, _)| Total { how: How::Argument, rows: Rows::new(), column: Some(name) });
-        self.candidates(named, within).into_iter().find_map(total).or(of_scope)
+        self.candidates(named, near).into_iter().find_map(total).or(of_scope)
     }
 
-    fn candidates(&self, named: &Named<'_>, within: Option<&Rows>) -> Vec<Rows> {
-        let all = within.cloned().unwrap_or_else(|| (0..self.lookup.rows.len()).collect());
+    fn candidates(&self, named: &Named<'_>, near: &Near<'_>) -> Vec<Rows> {
+        let mut all = near.within.clone().unwrap_or_else(|| (0..self.lookup.rows.len()).collect());
+        for values in near.named.values() {
+            all = &all & &values.iter().flatten().copied().collect();
+        }
         let mut found = vec![all.clone()];
         for values in named.values() {
             let either = (values.len() > 1).then(|| values.iter().flatten().copied().collect::<Rows>());
@@ -98,16 +112,18 @@ impl<'a> Table<'a> {
             let narrowed = Vec::from_iter(narrowed.take(MOST_GROUPS.saturating_sub(found.len())));
             found.extend(narrowed);
         }
-        // A sentence that names one group is not about another.
-        if found.iter().any(|rows| rows.len() < self.lookup.rows.len()) {
+        // A number that is said of one group is not about another.
+        if all.len() < self.lookup.rows.len() || !near.is_qualified {
             return found;
         }
-        let unnamed = self.groups.iter().filter(|(name, groups)| {
-            groups.len() <= FEW && !is_label_number(name, self.lookup) && !named.contains_key(name)
-        });
+
+        let unnamed =
+            self.groups.iter().filter(|(name, groups)| groups.len() <= FEW && !is_label_number(name, self.lookup));
         // Where every row has a value of its own, each group is 1, which says nothing.
         let unnamed = unnamed.filter(|(_, groups)| groups.len() < self.lookup.rows.len() || !self.amounts.is_empty());
-        found.extend(unnamed.flat_map(|(_, groups)| groups).map(|group| &all & group).filter(|rows| !rows.is_empty()));
+        let is_named = |name: &str, group: &Rows| named.get(name).is_some_and(|values| values.contains(group));
+        let groups = unnamed.flat_map(|(name, groups)| groups.iter().filter(|group| !is_named(name, group)));
+        found.extend(groups.cloned());
         found
     }
 }

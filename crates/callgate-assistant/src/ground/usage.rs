@@ -31,7 +31,13 @@ const SMALL_WORDS: &str =
 
 /// These make a count of some rows a true statement.
 const PARTIAL: &str = "first least over latest newest oldest recent last top shown listed returned than pierwsze pierwszych \
-    najmniej ponad najnowsze najnowszych ostatnie ostatnich pokazano zwrocono przynajmniej";
+    najmniej ponad najnowsze najnowszych ostatnie ostatnich pokazano zwrocono przynajmniej cut only showing tylko wyswietlono";
+
+const BOUNDS: &str = "above over below under than least most up last past previous next within window period range \
+    powyzej ponizej ponad niz najmniej ostatnich ostatnie ostatniej ostatni ciagu okres okresu";
+
+const IDLE: &str =
+    "there are were you we i found see exactly currently now all sa mamy masz znalazlem znaleziono obecnie";
 
 const FURTHER: &str = "more other others remaining further wiecej inne innych pozostale pozostalych kolejne kolejnych";
 
@@ -55,7 +61,7 @@ impl Nouns {
     }
 
     /// Its English singular, and whether it is written as one.
-    fn noun(&self, word: &str) -> Option<(String, bool)> {
+    pub fn noun(&self, word: &str) -> Option<(String, bool)> {
         let english = Some(singular(word)).filter(|noun| self.0.contains(noun));
         let polish = || {
             NOUNS
@@ -88,8 +94,9 @@ impl Nouns {
         let is_listed = (1..=2).any(|back| before(back).is_some() && is_number(own.start - back))
             || before(1).is_some_and(|word| first.gap != Gap::Comma && self.noun(&word.text).is_some());
         match label {
+            _ if unit_of(tokens, own).is_some() => Use::Amount(None),
             Some(word) if counted(0).is_none() || is_one => Use::Label(word.text.clone()),
-            _ if first.follows_hash => Use::Label(String::new()),
+            _ if first.between[0] == '#' => Use::Label(String::new()),
             _ if noun.is_some() || is_total => Use::Amount(noun),
             _ if !is_listed && after(0).is_some_and(|word| word.is("are were sa of z")) => Use::Amount(None),
             _ => Use::Unknown,
@@ -106,6 +113,63 @@ pub(super) fn singular(word: &str) -> String {
         }
         _ => word.strip_suffix('s').unwrap_or(word).to_owned(),
     }
+}
+
+/// Units that are one another's names, with the first standing for all.
+const UNITS: &[&str] = &[
+    "pct percent percentage procent",
+    "kb kib",
+    "mb mib",
+    "gb gib",
+    "tb tib",
+    "pln zl zlotych",
+    "eur euro",
+    "usd dollars",
+    "gbp",
+];
+
+fn unit(word: &str) -> Option<&'static str> {
+    UNITS.iter().copied().find(|names| is_among(word, names))
+}
+
+/// What a number is said to be measured in.
+pub(super) fn unit_of(tokens: &[Token], own: &Range<usize>) -> Option<&'static str> {
+    let (first, last) = (tokens.get(own.start)?, tokens.get(own.end - 1)?);
+    let signs = [('%', "pct"), ('$', "usd"), ('€', "eur"), ('£', "gbp")];
+    let signed = signs.into_iter().find(|(sign, _)| [first.between[0], last.between[1]].contains(sign));
+    let after = tokens.get(own.end).filter(|word| word.gap == Gap::Space).map(|word| word.text.as_str());
+    let onto = last.text.trim_start_matches(|c: char| !c.is_alphabetic());
+    signed.map(|(_, name)| name).into_iter().chain([onto]).chain(after).find_map(unit)
+}
+
+/// Whether a column's name ends in some other unit than the one that is written.
+pub(super) fn is_other_unit(column: &str, written: Option<&str>, is_duration: bool) -> bool {
+    let last = words_of(column).pop().unwrap_or_default();
+    match unit(&last) {
+        Some(own) => is_duration || written.is_some_and(|written| written != own),
+        None => super::numbers::seconds_in(&last).is_some() && (is_duration || written.is_some()),
+    }
+}
+
+/// Whether a value is a bound that the question set, as in "above 90%" and "in the last 24 hours".
+pub(super) fn is_bound(tokens: &[Token], own: &Range<usize>) -> bool {
+    tokens
+        .get(own.start.saturating_sub(2)..(own.end + 1).min(tokens.len()))
+        .unwrap_or_default()
+        .iter()
+        .any(|word| word.is(BOUNDS))
+}
+
+/// Whether a number is the whole that a part is taken from, as in "3 of the 7".
+pub(super) fn is_whole(tokens: &[Token], own: &Range<usize>) -> bool {
+    let mut before = tokens.iter().take(own.start).rev().skip_while(|word| word.is("the all these wszystkich"));
+    before.next().is_some_and(|word| word.is("of z ze among sposrod"))
+        && !before.next().is_some_and(|word| word.is(TOTALS))
+}
+
+/// Whether a word says nothing of which rows are meant.
+pub(super) fn is_idle(word: &Token) -> bool {
+    [SMALL_WORDS, TOTALS, IDLE].iter().any(|words| word.is(words))
 }
 
 pub(super) fn is_partial(sentence: &[Token]) -> bool {
@@ -133,6 +197,9 @@ pub(super) fn translated(word: &str) -> Option<&'static str> {
         ("niedostepn", "down"),
         ("krytyczn", "critical"),
         ("aktywn", "active"),
+        ("nieudan", "failed"),
+        ("oczekuj", "pending"),
+        ("przeterminowan", "overdue"),
     ];
     stems.into_iter().find(|(stem, _)| word.starts_with(stem)).map(|(_, english)| english)
 }

@@ -61,11 +61,15 @@ impl Routes for Assistant {
         }
     }
 
+    fn refusal(&self, path: &str) -> fn(StatusCode, &str, &str) -> Response {
+        if matches!(parts(path).first(), Some(&"models" | &"chat")) { openai::problem } else { problem }
+    }
+
     fn handle(self: Arc<Self>, identity: Identity, request: Request) -> Handling {
         Box::pin(async move {
             let (head, body) = request.into_parts();
             let parts = parts(head.uri.path());
-            let refuse = if matches!(parts.first(), Some(&"models" | &"chat")) { openai::problem } else { problem };
+            let refuse = self.refusal(head.uri.path());
             let body = match read_body(&head.headers, body, MAX_MESSAGE_BYTES).await {
                 Ok(body) => body,
                 Err(unread) => return Ok(refuse(unread.status, unread.cause, &unread.message)),

@@ -18,7 +18,7 @@ const PAGE: usize = 50;
 
 /// Each one's name, label, and the reasons of the records that it lists.
 const VIEWS: [(&str, &str, &[&str]); 5] = [
-    ("", "To review", &["answer-no-tool", "answer-ungrounded", "flag"]),
+    ("", "To review", &["answer-no-tool", "answer-ungrounded", "answer-no-data", "answer-failed", "flag"]),
     ("no-tool", "No tool", &["answer-no-tool"]),
     ("ungrounded", "Failed grounding", &["answer-ungrounded"]),
     ("flagged", "Flagged", &["flag"]),
@@ -61,7 +61,10 @@ pub fn list(context: &Context<'_>) -> Result<Page, Problem> {
     found.sort_by_key(|hit| std::cmp::Reverse(hit.seq));
     let last = found.get(PAGE - 1).filter(|_| found.len() > PAGE).map(|hit| hit.seq.to_string());
     let older = last.map(|last| link("questions", [("view", context.query.get("view")), ("before", Some(&*last))]));
-    let rows = found.iter().take(PAGE).filter_map(|hit| row(context, hit)).collect();
+    let mut seen = std::collections::HashSet::new();
+    let once =
+        found.iter().take(PAGE).filter(|hit| hit.entry.parse().is_ok_and(|record| seen.insert(record.links.exchange)));
+    let rows = once.filter_map(|hit| row(context, hit)).collect();
     Page::new("Questions", &List { view, listed: Listed { rows, older } })
 }
 

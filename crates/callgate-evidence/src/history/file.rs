@@ -16,7 +16,7 @@ const FILE: &str = "index.sqlite";
 const LOCK: &str = "index.lock";
 
 /// Rises with every change to the tables or the terms.
-const FORMAT: i64 = 2;
+const FORMAT: i64 = 3;
 
 pub(super) struct IndexFile {
     store: Arc<Store>,

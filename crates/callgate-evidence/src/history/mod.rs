@@ -182,6 +182,12 @@ impl History {
     /// payload which is erased meanwhile cannot be indexed after its `forget`.
     fn step(&self, last: i64) -> Result<u64> {
         self.file.lock().write(|db| {
+            let followed = db.query_row("SELECT erasure FROM followed", [], |row| row.get(0))?;
+            if let Some((first, last, erasure)) = self.store.erased_since(followed)? {
+                segments::remove(db, first, last)?;
+                tallies::sum_again(db)?;
+                db.execute("UPDATE followed SET erasure = ?", [erasure])?;
+            }
             if let Some(gap) = self.segments(db, last)?.gaps().next() {
                 batch::index(db, &self.store, gap)?;
             }

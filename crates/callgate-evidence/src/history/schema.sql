@@ -58,3 +58,7 @@ CREATE TABLE totals (
     risk_max INTEGER NOT NULL,
     PRIMARY KEY (width, facet, hour, name)
 ) STRICT, WITHOUT ROWID;
+
+-- One row: the newest erasure of another node's that this index has followed.
+CREATE TABLE followed (erasure INTEGER NOT NULL) STRICT;
+INSERT INTO followed VALUES (0);

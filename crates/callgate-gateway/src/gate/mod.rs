@@ -349,7 +349,8 @@ impl Gate {
             tokio::time::sleep(Duration::from_millis(500)).await;
             let Some(gate) = gate.upgrade() else { return };
             // A failure here is met again, and reported, by the next call.
-            drop(gate.refresh());
+            let stalling = Arc::clone(&gate);
+            drop(tokio::task::spawn_blocking(move || drop(stalling.refresh())).await);
             gate.record_failures(false);
             gate.open_rounds.sweep();
             if gate.lanes.sweep(&gate.live()) {

@@ -48,8 +48,14 @@ pub trait Routes: Send + Sync {
     /// The methods that a path takes, if it is one of these.
     fn methods(&self, path: &str) -> Option<&'static str>;
 
+    /// How the clients of a path expect an error.
+    fn refusal(&self, path: &str) -> Refuse;
+
     fn handle(self: Arc<Self>, identity: Identity, request: Request) -> Handling;
 }
+
+/// Makes an error of a status, a code and a message.
+pub type Refuse = fn(StatusCode, &str, &str) -> Response;
 
 pub type Handling = Pin<Box<dyn Future<Output = Result<Response, Rejected>> + Send>>;
 
@@ -151,9 +157,15 @@ impl Server {
                 );
             }
         };
+        let refuse: Refuse = match (door, &self.routes) {
+            // MCP clients show their user an error only if it has JSON-RPC's form.
+            (Door::McpHttp, _) => |status, code, message| mcp::failure(status, &format!("{message} ({code})")),
+            (Door::Assistant, Some(routes)) => routes.refusal(request.uri().path()),
+            _ => problem,
+        };
         if let Err((cause, message)) = self.guard.check(&request) {
             self.gate.record_stranger(cause, None, door);
-            return refusal(door, StatusCode::FORBIDDEN, cause, &message);
+            return refuse(StatusCode::FORBIDDEN, cause, &message);
         }
         let identity = match self.identify(request.headers(), door) {
             Ok(identity) => identity,
@@ -161,7 +173,7 @@ impl Server {
                 if !request.headers().contains_key(EXPECT) {
                     Box::pin(body::skip(request.into_body())).await;
                 }
-                return turn_away(&rejected, door);
+                return turn_away(&rejected, refuse);
             }
         };
         let answer = match (door, request.method()) {
@@ -178,7 +190,7 @@ impl Server {
             (_, &Method::GET) => Box::pin(self.list_tools(&identity)).await,
             _ => self.call(identity, door, request).await,
         };
-        answer.unwrap_or_else(|rejected| turn_away(&rejected, door))
+        answer.unwrap_or_else(|rejected| turn_away(&rejected, refuse))
     }
 
     /// A token that is sent is always checked, even where none is needed.
@@ -206,21 +218,13 @@ pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
     scheme.eq_ignore_ascii_case(b"bearer ").then(|| secret.trim_ascii())
 }
 
-fn turn_away(rejected: &Rejected, door: Door) -> Response {
+fn turn_away(rejected: &Rejected, refuse: Refuse) -> Response {
     let (status, challenge) = match rejected {
         Rejected::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
         Rejected::Missing => (StatusCode::UNAUTHORIZED, Some("Bearer")),
         _ => (StatusCode::UNAUTHORIZED, Some("Bearer error=\"invalid_token\"")),
     };
-    let mut response = refusal(door, status, rejected.code(), &rejected.to_string());
+    let mut response = refuse(status, rejected.code(), &rejected.to_string());
     response.headers_mut().extend(challenge.map(|challenge| (WWW_AUTHENTICATE, HeaderValue::from_static(challenge))));
     response
-}
-
-/// MCP clients show their user an error only if it has JSON-RPC's form.
-fn refusal(door: Door, status: StatusCode, code: &str, message: &str) -> Response {
-    match door {
-        Door::McpHttp => mcp::failure(status, &format!("{message} ({code})")),
-        _ => problem(status, code, message),
-    }
 }

@@ -4,9 +4,9 @@
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
-use rusqlite::{Connection, OptionalExtension};
 
 use super::{Keeper, notes};
+use crate::sql::{Db, values};
 use crate::{Error, Store};
 
 const BELIEVED: &str = "clock-believed";
@@ -50,7 +50,7 @@ impl Keeper<'_> {
     }
 
     fn note(&self, times: &[(&str, Option<Timestamp>)]) -> Result<(), Error> {
-        let _room = super::Room::to_write(&self.store.dir);
+        let _room = super::Room::to_write(&self.store.home);
         self.store.chain.lock().transaction(|log| {
             times
                 .iter()
@@ -60,7 +60,7 @@ impl Keeper<'_> {
 }
 
 impl Store {
-    pub(super) fn doubt(&self, db: &Connection, now: Timestamp, leapt: bool) -> Result<Option<ClockDoubt>, Error> {
+    pub(super) fn doubt(&self, db: &Db, now: Timestamp, leapt: bool) -> Result<Option<ClockDoubt>, Error> {
         let (first, last) = self.extent()?;
         let believed = notes::time(db, BELIEVED)?.or(time_of(db, first)?).unwrap_or(now);
         if believed.duration_since(now) > TOLERATED {
@@ -76,7 +76,7 @@ impl Store {
 
 /// Zero if none is above `tolerated`. By halves, so that it reads a few records for each such length of time.
 fn longest_gap(
-    db: &Connection,
+    db: &Db,
     from: (i64, Timestamp),
     to: (i64, Timestamp),
     tolerated: SignedDuration,
@@ -92,9 +92,9 @@ fn longest_gap(
     Ok(longest_gap(db, from, middle, tolerated)?.max(longest_gap(db, middle, to, tolerated)?))
 }
 
-pub(super) fn time_of(db: &Connection, seq: i64) -> Result<Option<Timestamp>, Error> {
-    let mut query = db.prepare_cached("SELECT record ->> 'time' FROM records WHERE seq = ?")?;
-    Ok(query.query_row([seq], |row| row.get::<_, String>(0)).optional()?.and_then(|time| time.parse().ok()))
+pub(super) fn time_of(db: &Db, seq: i64) -> Result<Option<Timestamp>, Error> {
+    let time: Option<String> = db.first("SELECT record ->> 'time' FROM records WHERE seq = ?", values![seq])?;
+    Ok(time.and_then(|time| time.parse().ok()))
 }
 
 impl fmt::Display for ClockDoubt {

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::open_private;
-use crate::{Store, database};
+use crate::home::open_private;
+use crate::sql::sqlite;
+use crate::{Home, Store};
 
 const RESERVE: &str = "reserve";
 
@@ -48,34 +49,38 @@ impl Disk {
 }
 
 impl Store {
-    /// Nothing where the system does not say.
+    /// Nothing where the system does not say, or the log is on a server.
     pub fn disk(&self) -> Option<Disk> {
-        Disk::of(&self.dir)
+        Disk::of(&self.home.dir).filter(|_| !self.home.is_shared())
     }
 
     /// Makes the reserve, or fills it up.
     pub fn keep_reserve(&self) {
-        let reserve = open_private(&self.dir.join(RESERVE)).ok().filter(|reserve| reserve.try_lock().is_ok());
-        reserve.inspect(|reserve| fill(reserve, &self.dir));
+        if self.home.is_shared() {
+            return;
+        }
+        let reserve = open_private(&self.home.dir.join(RESERVE)).ok().filter(|reserve| reserve.try_lock().is_ok());
+        reserve.inspect(|reserve| fill(reserve, &self.home.dir));
     }
 
     pub(super) fn reserve_bytes(&self) -> u64 {
-        self.dir.join(RESERVE).metadata().map_or(0, |reserve| reserve.len())
+        self.home.dir.join(RESERVE).metadata().map_or(0, |reserve| reserve.len())
     }
 }
 
 impl Room {
     /// SQLite cannot even read without making its side files.
-    pub fn to_open(dir: &Path) -> Option<Self> {
-        Self::below(dir, CHUNK)
+    pub fn to_open(home: &Home) -> Option<Self> {
+        Self::below(home, CHUNK)
     }
 
-    pub fn to_write(dir: &Path) -> Option<Self> {
-        Self::below(dir, RESERVE_BYTES)
+    pub fn to_write(home: &Home) -> Option<Self> {
+        Self::below(home, RESERVE_BYTES)
     }
 
     /// Gives nothing if the disk has that much, or the reserve is released already.
-    fn below(dir: &Path, bytes: u64) -> Option<Self> {
+    fn below(home: &Home, bytes: u64) -> Option<Self> {
+        let dir = Some(&home.dir).filter(|_| !home.is_shared())?;
         Disk::of(dir).filter(|disk| disk.available < bytes)?;
         let reserve = File::options().write(true).open(dir.join(RESERVE)).ok()?;
         // A process that is filling it holds it for a moment.
@@ -89,7 +94,7 @@ impl Room {
 impl Drop for Room {
     fn drop(&mut self) {
         // The database may have grown into the reserve by a copy of the journal, whose own room calls would then reuse.
-        drop(database::empty_journal(&self.dir));
+        drop(sqlite::empty_journal(&self.dir));
         fill(&self.reserve, &self.dir);
     }
 }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use callgate_policy::text::same_name;
 use callgate_policy::{Caller, Profile, Target};
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 use super::select::{Selection, at};
@@ -13,6 +12,7 @@ use super::{Keeper, sweep};
 use crate::chain::{Extras, Transaction};
 use crate::people::erasing;
 use crate::record::{Erasure, time_text};
+use crate::sql::{Db, values};
 use crate::{Error, Token, vault};
 
 #[derive(Debug, Clone)]
@@ -51,7 +51,7 @@ impl Keeper<'_> {
         let mut selection = Selection::new(self, what)?;
         if let Some((session, issued)) = selection.placeholders() {
             let delete = "DELETE FROM placeholders WHERE session = ? AND issued = ?";
-            self.step(|log| Ok(log.db().execute(delete, params![session, issued])?))?;
+            self.step(|log| log.db().change(delete, values![session, issued]))?;
         }
         while let (batch, payloads @ 1..) = selection.batch()? {
             // By age, an agent's usual targets would turn new again with every round of retention.
@@ -93,15 +93,14 @@ impl Keeper<'_> {
 
     fn erase_batch(&self, log: &mut Transaction<'_>, what: &Erase, batch: &[i64]) -> Result<(), Error> {
         erasing::drop_requests(log, batch, self.by)?;
+        let delete = "DELETE FROM payloads WHERE seq = ?1 OR follows = ?1 RETURNING seq";
         let mut gone = BTreeSet::new();
         for seq in batch {
-            let mut delete =
-                log.db().prepare_cached("DELETE FROM payloads WHERE seq = ?1 OR follows = ?1 RETURNING seq")?;
-            gone.extend(delete.query_map([seq], |row| row.get::<_, i64>(0))?.collect::<Result<Vec<_>, _>>()?);
+            gone.extend(log.db().all::<i64>(delete, values![seq])?);
         }
         let (ranges, erasure) = (ranges(log.db(), &gone)?, log.next_seq());
         for [first, last] in &ranges {
-            log.db().prepare_cached("INSERT INTO erased VALUES (?, ?, ?)")?.execute([last, first, &erasure])?;
+            log.db().change("INSERT INTO erased VALUES (?, ?, ?)", values![last, first, &erasure])?;
         }
         sweep::note(log.db(), gone.first().copied().unwrap_or(erasure), gone.last().copied().unwrap_or(erasure))?;
         let (operator, local) = self.signature();
@@ -109,7 +108,7 @@ impl Keeper<'_> {
         let body = match what {
             Erase::Before(time) => Erasure { before: Some(time_text(*time)), ..body },
             Erase::User(name) => Erasure { user: Some(log.keys().pseudonym(&[name])), ..body },
-            Erase::Record(seq) => Erasure { record: Some(log.id_of(*seq).to_string()), ..body },
+            Erase::Record(seq) => Erasure { record: Some(log.id_of(*seq)?), ..body },
         };
         log.append(&body, Extras::default()).map(drop)
     }
@@ -129,10 +128,10 @@ impl Keeper<'_> {
 
     fn drop_placeholders(&self, before: Timestamp) -> Result<(), Error> {
         let old = "SELECT session, placeholder, origin FROM placeholders WHERE issued < ? LIMIT 2000";
-        while self.db.prepare_cached(old)?.exists([before.as_millisecond()])? {
+        while self.db.exists(old, values![before.as_millisecond()])? {
             self.step(|log| {
                 let delete = format!("DELETE FROM placeholders WHERE (session, placeholder, origin) IN ({old})");
-                log.db().execute(&delete, [before.as_millisecond()])?;
+                log.db().change(&delete, values![before.as_millisecond()])?;
                 sweep::note(log.db(), log.next_seq(), log.next_seq())
             })?;
         }
@@ -146,15 +145,21 @@ impl Keeper<'_> {
 
     /// Last, since these tables tell how the name was spelt if a run has to be repeated.
     fn drop_user(&self, what: &Erase, name: &str) -> Result<(), Error> {
-        let callers = self.store.callers(None, u32::MAX)?;
+        let (callers, pseudonyms) = (self.store.callers(None, u32::MAX)?, self.pseudonyms_of(name)?);
         self.step(|log| {
+            for user in &pseudonyms {
+                log.db().change("DELETE FROM secrets WHERE substr(name, 1, 16) = ?", values![user])?;
+            }
             for kept in callers.iter().filter(|kept| acts_for(&kept.caller, name)) {
                 vault::forget(log, &kept.session)?;
-                log.db().execute("DELETE FROM states WHERE key = ?", [&kept.session])?;
+                log.db().change("DELETE FROM states WHERE key = ?", values![&kept.session])?;
             }
             self.revoke_tokens(log, name)?;
             for token in tokens_of(log.db(), name)? {
-                log.db().execute("UPDATE tokens SET user = NULL, attributes = NULL WHERE id = ?", [&*token.id])?;
+                log.db().change(
+                    r#"UPDATE tokens SET "user" = NULL, attributes = NULL WHERE id = ?"#,
+                    values![&*token.id],
+                )?;
             }
             erasing::disown_freeze(log, name)?;
             self.erase_batch(log, what, &[])
@@ -166,31 +171,30 @@ fn acts_for(caller: &Caller, name: &str) -> bool {
     caller.user.as_ref().is_some_and(|user| same_name(user, name))
 }
 
-fn tokens_of(db: &Connection, name: &str) -> Result<Vec<Token>, Error> {
+fn tokens_of(db: &Db, name: &str) -> Result<Vec<Token>, Error> {
     Ok(Token::all(db)?.into_iter().filter(|token| acts_for(&token.caller, name)).collect())
 }
 
 fn unlearn(log: &mut Transaction<'_>, targets: &BTreeMap<String, Vec<Target>>) -> Result<(), Error> {
     for (agent, targets) in targets {
-        let sealed = log.db().query_row("SELECT sealed FROM profiles WHERE agent = ?", [agent], |row| row.get(0));
-        let Some(sealed) = sealed.optional()? else { continue };
+        let Some(sealed) = log.db().first("SELECT sealed FROM profiles WHERE agent = ?", values![agent])? else {
+            continue;
+        };
         let mut profile: Profile = log.keys().unseal(sealed)?;
         profile.forget(targets);
         let sealed = log.seal(&profile)?;
-        log.db().execute("UPDATE profiles SET sealed = ? WHERE agent = ?", params![sealed, agent])?;
+        log.db().change("UPDATE profiles SET sealed = ? WHERE agent = ?", values![sealed, agent])?;
     }
     Ok(())
 }
 
 /// Joins those between which no other payload is, or was.
-fn ranges(db: &Connection, gone: &BTreeSet<i64>) -> Result<Vec<[i64; 2]>, Error> {
-    let mut between = db.prepare_cached(
-        "SELECT 1 FROM payloads WHERE seq > ?1 AND seq < ?2 UNION ALL SELECT 1 FROM erased WHERE last > ?1 AND last < ?2",
-    )?;
+fn ranges(db: &Db, gone: &BTreeSet<i64>) -> Result<Vec<[i64; 2]>, Error> {
+    let between = "SELECT 1 FROM payloads WHERE seq > ?1 AND seq < ?2 UNION ALL SELECT 1 FROM erased WHERE last > ?1 AND last < ?2";
     let mut ranges = Vec::<[i64; 2]>::new();
     for &seq in gone {
         match ranges.last_mut() {
-            Some([_, last]) if !between.exists([*last, seq])? => *last = seq,
+            Some([_, last]) if !db.exists(between, values![*last, seq])? => *last = seq,
             _ => ranges.push([seq, seq]),
         }
     }

@@ -14,11 +14,7 @@ mod select;
 mod status;
 mod sweep;
 
-use std::fs::File;
-use std::path::Path;
 use std::time::{Duration, Instant};
-
-use rusqlite::Connection;
 
 pub use self::clock::ClockDoubt;
 pub use self::disk::Disk;
@@ -30,9 +26,10 @@ pub use self::retain::Retained;
 pub use self::status::{Stamp, Status};
 pub use self::sweep::Forget;
 use crate::chain::Transaction;
-use crate::{Error, Operator, Role, Store, database};
+use crate::sql::Db;
+use crate::{Error, Lock, Operator, Role, Store};
 
-const LOCK: &str = "keeping.lock";
+const LOCK: &str = "keeping";
 
 /// How long a removal waits for those who read the whole log.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -43,8 +40,8 @@ pub struct Keeper<'a> {
     /// Nobody, for retention in the background.
     by: Option<&'a Operator>,
     /// For long readings, which must not hold up the connections that calls use.
-    db: Connection,
-    _turn: File,
+    db: Db,
+    _turn: Lock,
 }
 
 #[derive(Debug, Default, Clone, Copy, serde::Serialize)]
@@ -54,24 +51,19 @@ pub struct Removed {
 }
 
 /// While it lives, nothing is erased or pruned.
-pub struct Stillness(#[allow(dead_code, reason = "its lock ends when it is dropped")] Option<File>);
+pub struct Stillness(#[allow(dead_code, reason = "its lock ends when it is dropped")] Option<Lock>);
 
 impl Store {
     pub fn keeper<'a>(&'a self, by: Option<&'a Operator>) -> Result<Keeper<'a>, Error> {
         by.map_or(Ok(()), |operator| operator.require(operator.role == Role::Admin, Role::Admin))?;
-        let (turn, asked) = (open_private(&self.dir.join(LOCK))?, Instant::now());
-        while turn.try_lock().is_err() {
-            if asked.elapsed() > PATIENCE {
-                return Err(Error::Conflict("the whole log is being read, erased or pruned; try again later".into()));
-            }
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        Ok(Keeper { store: self, by, db: database::connect(&self.dir)?, _turn: turn })
+        let busy = || Error::Conflict("the whole log is being read, erased or pruned; try again later".into());
+        let turn = self.home.lock(LOCK, true, PATIENCE)?.ok_or_else(busy)?;
+        Ok(Keeper { store: self, by, db: Db::open_patient(&self.home)?, _turn: turn })
     }
 
     /// For a reading of the whole log, which a removal would tear. Waits for one that is under way.
     pub fn hold_still(&self) -> Stillness {
-        Stillness(open_private(&self.dir.join(LOCK)).ok().filter(|file| file.lock_shared().is_ok()))
+        Stillness(self.home.lock(LOCK, false, Duration::MAX).ok().flatten())
     }
 }
 
@@ -82,10 +74,9 @@ impl Keeper<'_> {
         let started = Instant::now();
         let value = self.store.operate(|log| {
             let value = work(log)?;
-            log.db()
-                .prepare("PRAGMA incremental_vacuum(4096)")?
-                .query_map([], |_| Ok(()))?
-                .try_for_each(|page| page)?;
+            if !log.db().is_shared() {
+                log.db().change("PRAGMA incremental_vacuum(4096)", &[])?;
+            }
             Ok(value)
         })?;
         std::thread::sleep(started.elapsed().min(Duration::from_millis(100)));
@@ -96,11 +87,4 @@ impl Keeper<'_> {
     fn signature(&self) -> (Option<String>, bool) {
         (self.by.map(|operator| operator.name.clone()), self.by.is_some_and(|operator| operator.local))
     }
-}
-
-fn open_private(path: &Path) -> Result<File, Error> {
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create(true).truncate(false).open(path).map_err(Error::at(path))
 }

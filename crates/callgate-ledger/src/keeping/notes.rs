@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, params};
 
 use super::Room;
+use crate::sql::{Db, values};
 use crate::{Error, Store};
 
 callgate_policy::words! {
@@ -16,7 +16,7 @@ impl Store {
     /// True for one process in each period, which must then do the chore.
     pub fn claim(&self, chore: Chore, period: Duration) -> Result<bool, Error> {
         // A clock that was set back must not put the chore off.
-        let is_due = |db: &Connection, now: Timestamp| {
+        let is_due = |db: &Db, now: Timestamp| {
             Ok::<_, Error>(
                 time(db, chore.as_str())?.is_none_or(|last| now.duration_since(last).unsigned_abs() >= period),
             )
@@ -25,7 +25,7 @@ impl Store {
             return Ok(false);
         }
         // Retention may be what frees a full disk.
-        let _room = (chore == Chore::Retention).then(|| Room::to_write(&self.dir));
+        let _room = (chore == Chore::Retention).then(|| Room::to_write(&self.home));
         self.chain.lock().transaction(|log| match is_due(log.db(), log.now())? {
             true => write(log.db(), chore.as_str(), Some(log.now().as_millisecond())).map(|()| true),
             false => Ok(false),
@@ -33,18 +33,20 @@ impl Store {
     }
 }
 
-pub(super) fn read(db: &Connection, name: &str) -> Result<Option<i64>, Error> {
-    Ok(db.prepare_cached("SELECT value FROM notes WHERE name = ?")?.query_row([name], |row| row.get(0)).optional()?)
+pub(super) fn read(db: &Db, name: &str) -> Result<Option<i64>, Error> {
+    db.first("SELECT value FROM notes WHERE name = ?", values![name])
 }
 
-pub(super) fn time(db: &Connection, name: &str) -> Result<Option<Timestamp>, Error> {
+pub(super) fn time(db: &Db, name: &str) -> Result<Option<Timestamp>, Error> {
     Ok(read(db, name)?.and_then(|milliseconds| Timestamp::from_millisecond(milliseconds).ok()))
 }
 
-pub(super) fn write(db: &Connection, name: &str, value: Option<i64>) -> Result<(), Error> {
+pub(super) fn write(db: &Db, name: &str, value: Option<i64>) -> Result<(), Error> {
     match value {
-        Some(value) => db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", params![name, value]),
-        None => db.execute("DELETE FROM notes WHERE name = ?", [name]),
-    }?;
-    Ok(())
+        Some(value) => db.change(
+            "INSERT INTO notes VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+            values![name, value],
+        ),
+        None => db.change("DELETE FROM notes WHERE name = ?", values![name]),
+    }
 }

@@ -8,6 +8,7 @@ use super::{Erase, Keeper, Removed, sweep};
 use crate::Error;
 use crate::chain::{Extras, Transaction};
 use crate::record::{Place, Prune, time_text};
+use crate::sql::values;
 
 const MOST_RECORDS: i64 = 2000;
 
@@ -40,8 +41,8 @@ impl Keeper<'_> {
         // Erasure knows what the other tables and later records hold of these.
         let payloads = self.erase(&Erase::Before(before), &mut progress)?.payloads;
         // Those that are dated in the future may have kept theirs.
-        let held = "SELECT ifnull(min(seq) - 1, ?1) FROM payloads WHERE seq <= ?1";
-        let all = Pruned { last: self.db.query_row(held, [all.last], |row| row.get(0))?, ..all };
+        let held = "SELECT coalesce(min(seq) - 1, ?1) FROM payloads WHERE seq <= ?1";
+        let all = Pruned { last: self.db.one(held, values![all.last])?, ..all };
         for first in (all.first..=all.last).step_by(MOST_RECORDS as usize) {
             let part = Pruned { first, last: all.last.min(first + MOST_RECORDS - 1) };
             self.step(|log| self.cut(log, part, before))?;
@@ -52,7 +53,7 @@ impl Keeper<'_> {
 
     fn cut(&self, log: &mut Transaction<'_>, Pruned { first, last }: Pruned, before: Timestamp) -> Result<(), Error> {
         let run = |log: &Transaction<'_>, statements: &[&str]| {
-            statements.iter().try_for_each(|statement| log.db().execute(statement, [last]).map(drop))
+            statements.iter().try_for_each(|statement| log.db().change(statement, values![last]))
         };
         let keep_aside = [
             "DELETE FROM landmarks WHERE digest IS NOT NULL
@@ -60,10 +61,14 @@ impl Keeper<'_> {
             "INSERT INTO kept SELECT * FROM records WHERE seq IN (SELECT seq FROM landmarks WHERE seq <= ?)",
         ];
         run(log, &keep_aside)?;
-        let place = |row: &rusqlite::Row<'_>| Ok(Place::of(row.get(0)?, row.get_ref(1)?.as_str()?));
-        let kept = "SELECT seq, record FROM kept JOIN landmarks USING (seq) ORDER BY seq";
-        let kept = log.db().prepare(kept)?.query_map([], place)?.collect::<Result<_, _>>()?;
-        let Place { hash, seq } = log.db().query_row("SELECT seq, record FROM records WHERE seq = ?", [last], place)?;
+        let place = |(seq, record): (i64, String)| Place::of(seq, &record);
+        let kept = log
+            .db()
+            .all("SELECT seq, record FROM kept JOIN landmarks USING (seq) ORDER BY seq", &[])?
+            .into_iter()
+            .map(place)
+            .collect();
+        let Place { hash, seq } = place(log.db().one("SELECT seq, record FROM records WHERE seq = ?", values![last])?);
         let (operator, local) = self.signature();
         log.append(&Prune { before: time_text(before), hash, kept, local, operator, seq }, Extras::default())?;
         let delete = [
@@ -72,9 +77,9 @@ impl Keeper<'_> {
             "DELETE FROM erased WHERE last <= ?",
         ];
         run(log, &delete)?;
-        log.db().execute(
+        log.db().change(
             "DELETE FROM bundles WHERE NOT EXISTS (SELECT 1 FROM landmarks WHERE digest = bundles.digest)",
-            [],
+            &[],
         )?;
         sweep::note(log.db(), first, last)
     }

@@ -10,7 +10,7 @@ impl Store {
     pub fn rotate_key(&self, operator: &Operator) -> Result<PublicKey, Error> {
         operator.require(operator.role == Role::Admin, Role::Admin)?;
         let key = self.operate(|log| {
-            let next = Signer::create(&self.dir)?;
+            let next = Signer::create(&self.home.dir, log.db(), log.keys())?;
             let (key, previous) = (next.public.clone(), Some(log.signer().public.to_string()));
             let hand_over =
                 Key { local: operator.local, operator: Some(operator.name.clone()), previous, ..Key::proof(&key) };
@@ -18,6 +18,9 @@ impl Store {
             log.sign_with(next)?;
             log.append_landmark(&Key::proof(&key), None).map(|()| key)
         })?;
-        self.operate(|log| log.signer().destroy_others(&self.dir)).map(|()| key)
+        if self.home.is_shared() {
+            return Ok(key);
+        }
+        self.operate(|log| log.signer().destroy_others(&self.home.dir)).map(|()| key)
     }
 }

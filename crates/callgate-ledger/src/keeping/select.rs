@@ -6,15 +6,15 @@ use std::collections::BTreeSet;
 
 use callgate_policy::text::same_name;
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::Value;
 
 use super::clock::TOLERATED;
 use super::{Erase, Keeper};
 use crate::Error;
 use crate::record::time_text;
+use crate::sql::{Db, values};
 
-const PAGE: i64 = 4096;
+const PAGE: i64 = 1024;
 const MOST_PAYLOADS: usize = 512;
 const MOST_BYTES: i64 = 1 << 20;
 
@@ -46,16 +46,15 @@ struct Call {
 
 impl<'a> Selection<'a> {
     pub fn new(keeper: &'a Keeper<'a>, what: &Erase) -> Result<Self, Error> {
-        let first: Option<i64> = keeper.db.query_row("SELECT min(seq) FROM payloads", [], |row| row.get(0))?;
+        let first: Option<i64> = keeper.db.one("SELECT min(seq) FROM payloads", &[])?;
         let (next, head) = (first.unwrap_or(i64::MAX), keeper.store.last_seq()?);
         let (next, last, test) = match what {
             Erase::Before(time) => (next, last_before(&keeper.db, next, *time)?, Test::All),
             Erase::User(name) => (next, head, Test::User(name.clone(), keeper.pseudonyms_of(name)?)),
             Erase::Record(seq) => {
                 let call = Call::read(keeper, *seq)?;
-                let opened = "SELECT ifnull((SELECT seq FROM approvals WHERE id = ?), ?)";
-                let first: i64 =
-                    keeper.db.query_row(opened, params![call.approval.as_str(), call.seq], |row| row.get(0))?;
+                let opened = "SELECT coalesce((SELECT seq FROM approvals WHERE id = ?), ?)";
+                let first: i64 = keeper.db.one(opened, values![call.approval.as_str(), call.seq])?;
                 let has_copies = call.masked_ms.is_some() || !call.approval.is_null() || call.exchange.is_some();
                 (
                     call.exchange.as_ref().map_or(first, |(question, _)| first.min(*question)),
@@ -76,21 +75,16 @@ impl<'a> Selection<'a> {
     /// The next batch, and how many payloads that is with those that go with them. Empty at the end.
     pub fn batch(&mut self) -> Result<(Vec<i64>, u64), Error> {
         let db = &self.keeper.db;
-        let mut page = db.prepare_cached(
-            "SELECT seq, length(sealed), record FROM payloads JOIN records USING (seq)
-             WHERE seq BETWEEN ? AND ? AND +follows IS NULL ORDER BY seq",
-        )?;
-        let mut attached =
-            db.prepare_cached("SELECT count(*), ifnull(sum(length(sealed)), 0) FROM payloads WHERE follows = ?")?;
+        let page = "SELECT seq, length(sealed), record FROM payloads JOIN records USING (seq)
+            WHERE seq BETWEEN ?1 AND ?2 AND records.seq BETWEEN ?1 AND ?2 AND +follows IS NULL ORDER BY seq";
+        let attached = "SELECT count(*), coalesce(sum(length(sealed)), 0) FROM payloads WHERE follows = ?";
         let (mut found, mut payloads, mut bytes) = (Vec::new(), 0, 0);
         while self.next <= self.last {
             let end = self.last.min(self.next.saturating_add(PAGE));
-            let mut rows = page.query([self.next, end])?;
-            while let Some(row) = rows.next()? {
-                let seq = row.get(0)?;
-                if self.covers(seq, row.get_ref(2)?.as_str().unwrap_or_default())? {
-                    let (more, size): (u32, i64) = attached.query_row([seq], |row| row.try_into())?;
-                    (payloads, bytes) = (payloads + 1 + u64::from(more), bytes + size + row.get::<_, i64>(1)?);
+            for (seq, own, record) in db.all::<(i64, i64, String)>(page, values![self.next, end])? {
+                if self.covers(seq, &record)? {
+                    let (more, size): (i64, i64) = db.one(attached, values![seq])?;
+                    (payloads, bytes) = (payloads + 1 + more.unsigned_abs(), bytes + size + own);
                     found.push(seq);
                     if found.len() >= MOST_PAYLOADS || bytes >= MOST_BYTES {
                         self.next = seq + 1;
@@ -137,13 +131,15 @@ impl Call {
         let is_question = at(&record, "/kind") == "exchange" && at(&record, "/body/turn") == "question";
         let exchange = at(&record, if is_question { "/id" } else { "/links/exchange" }).as_str();
         let exchange = exchange.and_then(|id| Some((keeper.store.seq_of(id)?, id.to_owned())));
-        let outcome = "SELECT record ->> 'time', record -> '$.body.findings.masked' IS NOT NULL FROM records
-            WHERE seq > ?1 AND instr(record, ?2) AND record ->> 'kind' = 'outcome' ORDER BY seq LIMIT 1";
+        let outcome = "SELECT record FROM records
+            WHERE seq > ?1 AND replace(record, ?2, '') != record AND record ->> 'kind' = 'outcome' ORDER BY seq LIMIT 1";
         let ran = at(&record, "/body/decision") == "allow" && at(&record, "/body/outcome").is_null();
-        let link = params![seq, format!(r#""decision":{}"#, at(&record, "/id"))];
-        let outcome: Option<(String, bool)> =
-            if ran { keeper.db.query_row(outcome, link, |row| row.try_into()).optional()? } else { None };
-        let masked = outcome.filter(|(_, masked)| *masked).and_then(|(time, _)| time.parse::<Timestamp>().ok());
+        let link = values![seq, format!(r#""decision":{}"#, at(&record, "/id"))];
+        let outcome: Option<String> = if ran { keeper.db.first(outcome, link)? } else { None };
+        let outcome = outcome
+            .and_then(|text| serde_json::from_str(&text).ok())
+            .filter(|outcome| !at(outcome, "/body/findings/masked").is_null());
+        let masked = outcome.and_then(|outcome| at(&outcome, "/time").as_str()?.parse::<Timestamp>().ok());
         Ok(Self {
             seq,
             session: at(&record, "/body/session").clone(),
@@ -177,11 +173,11 @@ pub(super) fn at<'a>(value: &'a Value, pointer: &str) -> &'a Value {
 
 /// The end of the records from `first` on that are older than `time`, or 0. It stops at the first that is not, so a
 /// record made under a clock that was behind never goes early. One dated in the future goes with those after it.
-pub(super) fn last_before(db: &Connection, first: i64, time: Timestamp) -> Result<i64, Error> {
-    let query = "SELECT seq FROM records WHERE seq >= ?1 AND record ->> 'time' < ?2 AND seq < ifnull(
+pub(super) fn last_before(db: &Db, first: i64, time: Timestamp) -> Result<i64, Error> {
+    let query = "SELECT seq FROM records WHERE seq >= ?1 AND record ->> 'time' < ?2 AND seq < coalesce(
             (SELECT seq FROM records WHERE seq >= ?1 AND record ->> 'time' BETWEEN ?2 AND ?3 ORDER BY seq LIMIT 1), ?4)
         ORDER BY seq DESC LIMIT 1";
     let future = Timestamp::now().checked_add(TOLERATED).unwrap_or(Timestamp::MAX);
-    let values = params![first, time_text(time), time_text(future), i64::MAX];
-    Ok(db.query_row(query, values, |row| row.get(0)).optional()?.unwrap_or_default())
+    let values = values![first, time_text(time), time_text(future), i64::MAX];
+    Ok(db.first(query, values)?.unwrap_or_default())
 }

@@ -6,7 +6,8 @@ use serde::Serialize;
 use super::clock::time_of;
 use super::{Chore, ClockDoubt, Disk, notes, sweep};
 use crate::record::time_text;
-use crate::{Error, Store, database, signing};
+use crate::sql::{Db, sqlite};
+use crate::{Error, Store, signing};
 
 #[derive(Debug, Serialize)]
 pub struct Status {
@@ -41,20 +42,22 @@ pub struct Stamp {
 
 impl Store {
     pub fn status(&self) -> Result<Status, Error> {
-        let (db, (first, last)) = (database::connect(&self.dir)?, self.extent()?);
+        let (db, (first, last)) = (Db::open_patient(&self.home)?, self.extent()?);
         let (payloads, oldest_payload): (i64, Option<i64>) =
-            db.query_row("SELECT (SELECT count(*) FROM payloads), (SELECT min(seq) FROM payloads)", [], |row| {
-                row.try_into()
-            })?;
+            db.one("SELECT (SELECT count(*) FROM payloads), (SELECT min(seq) FROM payloads)", &[])?;
         let stamp = |seq| time_of(&db, seq).map(|time| time.map(|time| Stamp { seq, time: time_text(time) }));
         let last_done = |chore: Chore| notes::time(&db, chore.as_str()).map(|time| time.map(time_text));
         let (mut log_bytes, mut other_bytes, reserve_bytes) = (0, 0, self.reserve_bytes());
-        for file in std::fs::read_dir(&self.dir).map_err(Error::at(&self.dir))?.flatten() {
-            let is_log = file.file_name().to_string_lossy().starts_with(database::FILE);
+        for file in std::fs::read_dir(&self.home.dir).map_err(Error::at(&self.home.dir))?.flatten() {
+            let is_log = file.file_name().to_string_lossy().starts_with(sqlite::FILE);
             *if is_log { &mut log_bytes } else { &mut other_bytes } += file.metadata().map_or(0, |file| file.len());
         }
+        if db.is_shared() {
+            let size = "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class WHERE relnamespace = 'callgate'::regnamespace AND relkind = 'r'";
+            log_bytes = db.one::<i64>(size, &[])?.unsigned_abs();
+        }
         Ok(Status {
-            node: self.node.to_string(),
+            node: self.id.to_string(),
             key: signing::current_id(&db)?,
             records: last - first + 1,
             payloads,
@@ -74,6 +77,6 @@ impl Store {
 
     /// Why retention would not run now.
     pub fn clock_doubt(&self) -> Result<Option<ClockDoubt>, Error> {
-        self.doubt(&database::connect(&self.dir)?, Timestamp::now(), false)
+        self.doubt(&Db::open_patient(&self.home)?, Timestamp::now(), false)
     }
 }

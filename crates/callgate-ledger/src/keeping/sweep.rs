@@ -1,10 +1,9 @@
 //! Wipes what a removal leaves behind: data derived from the log, and old pages in the journal. What is still to be
 //! wiped is noted with the removal itself, so that a later sweep makes up for one that failed.
 
-use rusqlite::Connection;
-
 use super::{Keeper, Room, notes};
-use crate::{Error, database};
+use crate::Error;
+use crate::sql::{Db, sqlite};
 
 const FIRST: &str = "unswept-first";
 const LAST: &str = "unswept-last";
@@ -16,9 +15,9 @@ impl Keeper<'_> {
     /// Says where traces may stay, if it could not wipe them all.
     pub fn sweep(&self, forget: Forget<'_>) -> Result<Option<String>, Error> {
         let Some((first, last)) = unswept(&self.db)? else { return Ok(None) };
-        let _room = Room::to_write(&self.store.dir);
+        let _room = Room::to_write(&self.store.home);
         let in_use = || "the log is being read, so its journal could not be emptied".to_owned();
-        let journal = (!database::empty_journal(&self.store.dir)?).then(in_use);
+        let journal = (!self.db.is_shared() && !sqlite::empty_journal(&self.store.home.dir)?).then(in_use);
         let left = forget(first, last).err().or(journal);
         if left.is_none() {
             self.store
@@ -30,12 +29,12 @@ impl Keeper<'_> {
     }
 }
 
-pub(super) fn note(db: &Connection, first: i64, last: i64) -> Result<(), Error> {
+pub(super) fn note(db: &Db, first: i64, last: i64) -> Result<(), Error> {
     let (known_first, known_last) = unswept(db)?.unwrap_or((first, last));
     notes::write(db, FIRST, Some(first.min(known_first)))?;
     notes::write(db, LAST, Some(last.max(known_last)))
 }
 
-pub(super) fn unswept(db: &Connection) -> Result<Option<(i64, i64)>, Error> {
+pub(super) fn unswept(db: &Db) -> Result<Option<(i64, i64)>, Error> {
     Ok(notes::read(db, FIRST)?.zip(notes::read(db, LAST)?))
 }

@@ -5,13 +5,13 @@ use callgate_policy::{
     Ask, Binding, Caller, MAX_PENDING, Person, REMEMBERED_MS, Recalled, Request, RequestStatus as Status, Step, Tool,
 };
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::chain::Transaction;
 use crate::keys::Keys;
 use crate::record::time_text;
+use crate::sql::{Db, Param, values};
 use crate::{CallerState, Error, Freeze, Payload, Store, Submission};
 
 /// Takes a session's pseudonym and the time.
@@ -49,7 +49,7 @@ impl Bound {
 
 impl Store {
     pub fn approval(&self, id: &str) -> Result<Option<Approval>, Error> {
-        Ok(select(&self.reader.lock(), &self.keys, "id = ?", [id.trim().to_lowercase()])?.pop())
+        Ok(select(&self.reader.lock(), &self.keys, "id = ?", values![id.trim().to_lowercase()])?.pop())
     }
 
     /// Those that wait for an answer, the first to expire first; or else all, newest first.
@@ -58,21 +58,19 @@ impl Store {
         if pending_only {
             // In the order of the index, so that a long queue is not read whole.
             let pending = "live_until > ? AND live_until > 0 AND status = 'pending' ORDER BY live_until, seq LIMIT ?";
-            return select(&db, &self.keys, pending, params![now, limit]);
+            return select(&db, &self.keys, pending, values![now, limit]);
         }
-        select(&db, &self.keys, "true ORDER BY seq DESC LIMIT ?", [limit])
+        select(&db, &self.keys, "true ORDER BY seq DESC LIMIT ?", values![limit])
     }
 
     /// Nothing unless the request still waits for its answer; then a number that rises when an approval for a limited
     /// time comes to cover its tool and targets.
     pub fn waiting_mark(&self, id: &str) -> Result<Option<i64>, Error> {
-        let db = self.reader.lock();
-        let mut query = db.prepare_cached(
+        let query =
             "SELECT (SELECT count(*) FROM approvals pass WHERE pass.session = own.session AND pass.live_until > ?1
-                     AND pass.live_until > 0 AND pass.is_pass AND pass.scope = own.scope)
-             FROM approvals own WHERE id = ?2 AND status = 'pending' AND live_until > ?1",
-        )?;
-        Ok(query.query_row(params![Timestamp::now().as_millisecond(), id], |row| row.get(0)).optional()?)
+                     AND pass.live_until > 0 AND pass.is_pass = 1 AND pass.scope = own.scope)
+             FROM approvals own WHERE id = ?2 AND status = 'pending' AND live_until > ?1";
+        self.reader.lock().first(query, values![Timestamp::now().as_millisecond(), id])
     }
 }
 
@@ -111,18 +109,19 @@ impl Approval {
     }
 
     pub(super) fn find(log: &Transaction<'_>, id: &str) -> Result<Option<Self>, Error> {
-        Ok(select(log.db(), log.keys(), "id = ?", [id])?.pop())
+        Ok(select(log.db(), log.keys(), "id = ?", values![id])?.pop())
     }
 
     /// Those that can still let a call run.
     pub(super) fn live(log: &Transaction<'_>) -> Result<Vec<Self>, Error> {
-        select(log.db(), log.keys(), "live_until > ? AND live_until > 0", [log.now().as_millisecond()])
+        select(log.db(), log.keys(), "live_until > ? AND live_until > 0", values![log.now().as_millisecond()])
     }
 
     /// The approvals for a limited time that cover the same caller, tool and targets as this one.
     pub(super) fn fellow_passes(&self, log: &Transaction<'_>) -> Result<Vec<Self>, Error> {
-        let same = format!("{LIVE} AND is_pass AND scope = (SELECT scope FROM approvals WHERE id = ?3) AND id != ?3");
-        select(log.db(), log.keys(), &same, params![self.session, log.now().as_millisecond(), self.request.id])
+        let same =
+            format!("{LIVE} AND is_pass = 1 AND scope = (SELECT scope FROM approvals WHERE id = ?3) AND id != ?3");
+        select(log.db(), log.keys(), &same, values![self.session, log.now().as_millisecond(), self.request.id])
     }
 
     pub(super) fn save(&self, log: &mut Transaction<'_>) -> Result<(), Error> {
@@ -131,14 +130,13 @@ impl Approval {
             .then_some(request.expires_ms);
         let live_until = open_until.max(request.pass_until_ms).unwrap_or_default();
         let update = "UPDATE approvals SET status = ?, live_until = ?, is_pass = ?, sealed = ? WHERE id = ?";
-        let values = params![request.status.as_str(), live_until, request.pass_until_ms.is_some(), sealed, request.id];
-        Ok(log.db().prepare_cached(update)?.execute(values).map(drop)?)
+        let values = values![request.status.as_str(), live_until, request.pass_until_ms.is_some(), sealed, request.id];
+        log.db().change(update, values).map(drop)
     }
 }
 
-fn select(db: &Connection, keys: &Keys, condition: &str, values: impl Params) -> Result<Vec<Approval>, Error> {
-    let mut query = db.prepare_cached(&format!("SELECT sealed FROM approvals WHERE {condition}"))?;
-    query.query_map(values, |row| row.get(0))?.map(|sealed| keys.unseal(sealed?)).collect()
+fn select(db: &Db, keys: &Keys, condition: &str, values: &[&dyn Param]) -> Result<Vec<Approval>, Error> {
+    db.map(&format!("SELECT sealed FROM approvals WHERE {condition}"), values, |row| keys.unseal(row.get(0)?))
 }
 
 pub(crate) fn recall(
@@ -150,25 +148,26 @@ pub(crate) fn recall(
 ) -> Result<(), Error> {
     let (db, keys, now) = (log.db(), log.keys(), log.now().as_millisecond());
     let first = |mut found: Vec<Approval>| found.pop().map(|approval| Box::new(approval.request));
-    let passes = format!("{LIVE} AND is_pass AND scope = ?3 ORDER BY +seq DESC LIMIT 16");
+    let passes = format!("{LIVE} AND is_pass = 1 AND scope = ?3 ORDER BY +seq DESC LIMIT 16");
     recalled.passes =
-        select(db, keys, &passes, params![session, now, bound.scope])?.into_iter().map(|pass| pass.request).collect();
-    let latest = first(select(db, keys, "call = ? ORDER BY seq DESC LIMIT 1", [&bound.call])?)
+        select(db, keys, &passes, values![session, now, bound.scope])?.into_iter().map(|pass| pass.request).collect();
+    let latest = first(select(db, keys, "call = ? ORDER BY seq DESC LIMIT 1", values![&bound.call])?)
         .filter(|request| now - request.opened_ms < REMEMBERED_MS);
     let rejected = latest.as_ref().zip(state.session).is_some_and(|(request, own)| request.rejects(own.since_ms, now));
-    let with_id = |id: &String| select(db, keys, "id = ? AND call = ?", [id, &bound.call]).map(first);
+    let with_id = |id: &String| select(db, keys, "id = ? AND call = ?", values![id, &bound.call]).map(first);
     recalled.request = match (&call.claims.approval, &facts.awaited) {
         // No other request that the call names may hide a rejection.
         _ if rejected => latest,
         (Some(id), _) if !recalled.passes.iter().any(|pass| pass.id == *id) => with_id(id)?,
         (_, Some(id)) => with_id(id)?.or(latest),
         _ if facts.continued => {
-            first(select(db, keys, "call = ? AND status = 'used' ORDER BY seq DESC LIMIT 1", [&bound.call])?).or(latest)
+            first(select(db, keys, "call = ? AND status = 'used' ORDER BY seq DESC LIMIT 1", values![&bound.call])?)
+                .or(latest)
         }
         _ => latest,
     };
     let waiting = format!("SELECT count(*) FROM approvals WHERE {LIVE} AND status IN ('pending', 'withdrawn')");
-    let waiting: u32 = db.prepare_cached(&waiting)?.query_row(params![session, now], |row| row.get(0))?;
+    let waiting: i64 = db.one(&waiting, values![session, now])?;
     recalled.inbox_full = waiting as usize >= MAX_PENDING;
     Ok(())
 }
@@ -189,9 +188,7 @@ pub(crate) fn take_step(
             approval.save(log)
         }),
         Step::Redeem(id) => {
-            log.db()
-                .prepare_cached("UPDATE approvals SET used_by = ? WHERE id = ?")?
-                .execute(params![log.next_seq(), *id])?;
+            log.db().change("UPDATE approvals SET used_by = ? WHERE id = ?", values![log.next_seq(), *id])?;
             let mut approval = Approval::find(log, id)?.ok_or_else(|| Error::Damaged("an approval is gone".into()))?;
             (approval.request.status, approval.request.used_ms) = (Status::Used, Some(now));
             approval.save(log)
@@ -209,10 +206,8 @@ pub(crate) fn take_step(
             request.id = const_hex::encode(crate::random::<6>()?);
             let (bound, caller) = (Bound::of(log.keys(), session, tool, submission), &submission.call.caller);
             let user = caller.user.as_deref().map(|user| log.keys().pseudonym(&[user]));
-            let values = params![log.next_seq(), request.id, session, user, bound.call, bound.scope];
-            log.db()
-                .prepare_cached("INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, '', 0, 0, NULL, x'')")?
-                .execute(values)?;
+            let values = values![log.next_seq(), request.id, session, user, bound.call, bound.scope, Vec::<u8>::new()];
+            log.db().change("INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, '', 0, 0, NULL, ?)", values)?;
             let (session, caller, tool) = (session.to_owned(), (**caller).clone(), tool.id.to_string());
             Approval { seq: log.next_seq(), session, caller, tool, request: (**request).clone(), rejected_by: None }
                 .save(log)
@@ -223,7 +218,7 @@ pub(crate) fn take_step(
 /// Gives an approval back if the decision that spent it is known not to have reached its tool.
 pub(crate) fn refund(log: &mut Transaction<'_>, decision: i64) -> Result<(), Error> {
     let latest = "used_by = ? AND status = 'used' AND seq = (SELECT max(seq) FROM approvals later WHERE later.call = approvals.call)";
-    let Some(mut approval) = select(log.db(), log.keys(), latest, [decision])?.pop() else { return Ok(()) };
+    let Some(mut approval) = select(log.db(), log.keys(), latest, values![decision])?.pop() else { return Ok(()) };
     let frozen =
         Freeze::all(log.db(), log.keys())?.iter().any(|freeze| freeze.stops(&approval.caller, Some(&approval.tool)));
     (approval.request.status, approval.request.used_ms) =

@@ -1,10 +1,10 @@
 //! Each caller's state as the store keeps it: encrypted, under the caller's pseudonym.
 
 use callgate_policy::{Caller, Session, State};
-use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use crate::chain::Transaction;
 use crate::keys::Keys;
+use crate::sql::{Db, Param, Row, values};
 use crate::{Error, Store, vault};
 
 #[derive(Debug, Clone)]
@@ -19,7 +19,7 @@ pub struct CallerState {
     pub version: i64,
 }
 
-const COLUMNS: &str = "SELECT key, user, version, sealed FROM states";
+const COLUMNS: &str = r#"SELECT key, "user", version, sealed FROM states"#;
 
 impl Store {
     /// The callers that were seen last, of one agent or of all.
@@ -29,18 +29,18 @@ impl Store {
 
     /// The same without the first `skip`.
     pub fn callers_from(&self, agent: Option<&str>, skip: u32, limit: u32) -> Result<Vec<CallerState>, Error> {
-        let latest = "?1 IS NULL OR agent = ?1 ORDER BY session_ends DESC, key LIMIT ?2 OFFSET ?3";
-        self.callers_where(latest, params![agent, limit, skip])
+        let latest = "agent = ?1 OR ?1 IS NULL ORDER BY session_ends DESC NULLS LAST, key LIMIT ?2 OFFSET ?3";
+        self.callers_where(latest, values![agent, limit, skip])
     }
 
     /// In the order of their pseudonyms, which no call changes, so that a walk page by page misses none.
     pub fn callers_after(&self, agent: &str, session: &str, limit: u32) -> Result<Vec<CallerState>, Error> {
-        self.callers_where("agent = ? AND key > ? ORDER BY key LIMIT ?", params![agent, session, limit])
+        self.callers_where("agent = ? AND key > ? ORDER BY key LIMIT ?", values![agent, session, limit])
     }
 
-    fn callers_where(&self, clause: &str, values: impl rusqlite::Params) -> Result<Vec<CallerState>, Error> {
+    fn callers_where(&self, clause: &str, values: &[&dyn Param]) -> Result<Vec<CallerState>, Error> {
         let (db, query) = (self.reader.lock(), format!("{COLUMNS} WHERE {clause}"));
-        db.prepare_cached(&query)?.query_and_then(values, |row| read(&self.keys, row))?.collect()
+        db.map(&query, values, |row| read(&self.keys, row))
     }
 
     /// The state of a caller that has made no call is empty.
@@ -53,9 +53,8 @@ impl Store {
     }
 }
 
-fn find(db: &Connection, keys: &Keys, session: &str) -> Result<Option<CallerState>, Error> {
-    let mut query = db.prepare_cached(&format!("{COLUMNS} WHERE key = ?"))?;
-    query.query_row([session], |row| Ok(read(keys, row))).optional()?.transpose()
+fn find(db: &Db, keys: &Keys, session: &str) -> Result<Option<CallerState>, Error> {
+    Ok(db.map(&format!("{COLUMNS} WHERE key = ?"), values![session], |row| read(keys, row))?.pop())
 }
 
 fn read(keys: &Keys, row: &Row<'_>) -> Result<CallerState, Error> {
@@ -64,12 +63,25 @@ fn read(keys: &Keys, row: &Row<'_>) -> Result<CallerState, Error> {
 }
 
 impl CallerState {
-    pub(crate) fn load(db: &Connection, keys: &Keys, caller: &Caller) -> Result<Self, Error> {
-        let session = keys.session(caller);
-        Ok(find(db, keys, &session)?.unwrap_or_else(|| {
-            let user = caller.user.as_deref().map(|user| keys.pseudonym(&[user]));
-            Self { session, user, caller: caller.clone(), state: State::default(), version: 0 }
-        }))
+    pub(crate) fn load(db: &Db, keys: &Keys, caller: &Caller) -> Result<Self, Error> {
+        Ok(find(db, keys, &keys.session(caller))?.unwrap_or_else(|| Self::empty(keys, caller)))
+    }
+
+    /// In one statement, since each costs a shared store a round trip.
+    pub(crate) fn load_all(db: &Db, keys: &Keys, callers: &[&Caller]) -> Result<Vec<Self>, Error> {
+        let sessions = serde_json::to_string(&Vec::from_iter(callers.iter().map(|caller| keys.session(caller))))?;
+        let query = format!("{COLUMNS} WHERE key IN (SELECT value FROM json_each(?))");
+        let stored = db.map(&query, values![sessions], |row| read(keys, row))?;
+        let mut stored = foldhash::HashMap::from_iter(stored.into_iter().map(|kept| (kept.session.clone(), kept)));
+        Ok(callers
+            .iter()
+            .map(|caller| stored.remove(&keys.session(caller)).unwrap_or_else(|| Self::empty(keys, caller)))
+            .collect())
+    }
+
+    fn empty(keys: &Keys, caller: &Caller) -> Self {
+        let user = caller.user.as_deref().map(|user| keys.pseudonym(&[user]));
+        Self { session: keys.session(caller), user, caller: caller.clone(), state: State::default(), version: 0 }
     }
 
     /// A session's placeholders end with it.
@@ -83,8 +95,9 @@ impl CallerState {
 
     pub(crate) fn save(&self, log: &mut Transaction<'_>) -> Result<(), Error> {
         let (sealed, ends) = (log.seal(&(&self.caller, &self.state))?, self.state.session.map(Session::ends_ms));
-        let values = params![self.session, self.caller.agent, self.user, self.version, ends, sealed];
-        log.db().prepare_cached("INSERT OR REPLACE INTO states VALUES (?, ?, ?, ?, ?, ?)")?.execute(values)?;
-        Ok(())
+        let values = values![self.session, self.caller.agent, self.user, self.version, ends, sealed];
+        let save = "INSERT INTO states VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (key)
+            DO UPDATE SET version = excluded.version, session_ends = excluded.session_ends, sealed = excluded.sealed";
+        log.db().change(save, values)
     }
 }

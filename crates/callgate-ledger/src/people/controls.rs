@@ -6,7 +6,6 @@ use callgate_policy::manifest::Span;
 use callgate_policy::text::{quoted, suggestion};
 use callgate_policy::{Bundle, Caller, Frozen, RequestStatus, State};
 use jiff::Timestamp;
-use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
 use super::votes::check_note;
@@ -14,6 +13,7 @@ use super::{Approval, CallerState, Operator, Role};
 use crate::chain::{Extras, Transaction};
 use crate::keys::Keys;
 use crate::record::{self, Action, time_text};
+use crate::sql::{Db, values};
 use crate::{Error, Store};
 
 /// No longer than the idle time that ends a session.
@@ -104,9 +104,8 @@ impl Control {
 }
 
 impl Freeze {
-    pub(crate) fn all(db: &Connection, keys: &Keys) -> Result<Vec<Self>, Error> {
-        let mut query = db.prepare_cached("SELECT sealed FROM freezes ORDER BY key")?;
-        query.query_map([], |row| row.get(0))?.map(|sealed| keys.unseal(sealed?)).collect()
+    pub(crate) fn all(db: &Db, keys: &Keys) -> Result<Vec<Self>, Error> {
+        db.map("SELECT sealed FROM freezes ORDER BY key", &[], |row| keys.unseal(row.get(0)?))
     }
 
     pub fn stops(&self, caller: &Caller, tool: Option<&str>) -> bool {
@@ -153,13 +152,16 @@ impl Act<'_, '_> {
     fn freeze(&mut self, kind: Frozen, name: &str) -> Result<Freeze, Error> {
         let (operator, time) = (self.operator.name.clone(), time_text(self.log.now()));
         let freeze = Freeze { kind, name: name.to_owned(), operator, time, reason: self.reason.to_owned() };
-        let values = params![self.key(kind, name), self.log.seal(&freeze)?];
-        self.log.db().execute("INSERT OR REPLACE INTO freezes VALUES (?, ?)", values)?;
+        let values = values![self.key(kind, name), self.log.seal(&freeze)?];
+        self.log.db().change(
+            "INSERT INTO freezes VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET sealed = excluded.sealed",
+            values,
+        )?;
         self.record_freeze(Action::Freeze, kind, name).map(|()| freeze)
     }
 
     fn unfreeze(&mut self, kind: Frozen, name: &str) -> Result<(), Error> {
-        if self.log.db().execute("DELETE FROM freezes WHERE key = ?", [self.key(kind, name)])? == 0 {
+        if self.log.db().count_changes("DELETE FROM freezes WHERE key = ?", values![self.key(kind, name)])? == 0 {
             return Err(Error::NotFound(format!("{kind} {} is not frozen", quoted(name))));
         }
         self.record_freeze(Action::Unfreeze, kind, name)

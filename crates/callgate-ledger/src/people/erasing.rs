@@ -2,10 +2,10 @@
 
 use callgate_policy::text::same_name;
 use callgate_policy::{Frozen, RequestStatus};
-use rusqlite::params;
 
 use super::{Approval, Freeze, Operator};
 use crate::chain::Transaction;
+use crate::sql::values;
 use crate::{Error, sha256};
 
 const ERASED: &str = "erased-";
@@ -15,20 +15,16 @@ pub(crate) fn drop_requests(log: &mut Transaction<'_>, decisions: &[i64], by: Op
     for mut approval in Approval::live(log)?.into_iter().filter(|approval| decisions.contains(&approval.seq)) {
         approval.close(log, RequestStatus::Cancelled, by, "its call was erased")?;
     }
-    let mut delete = log.db().prepare_cached("DELETE FROM approvals WHERE seq = ?")?;
-    decisions.iter().try_for_each(|seq| delete.execute([seq]).map(drop)).map_err(Error::from)
+    decisions.iter().try_for_each(|seq| log.db().change("DELETE FROM approvals WHERE seq = ?", values![seq]))
 }
 
 /// A freeze of this user loses the name and the reason, and goes on holding.
 pub(crate) fn disown_freeze(log: &mut Transaction<'_>, user: &str) -> Result<(), Error> {
-    let mut query = log.db().prepare("SELECT key, sealed FROM freezes")?;
-    let rows: Vec<(String, Vec<u8>)> = query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
-    drop(query);
-    for (key, sealed) in rows {
+    for (key, sealed) in log.db().all::<(String, Vec<u8>)>("SELECT key, sealed FROM freezes", &[])? {
         let freeze: Freeze = log.keys().unseal(sealed)?;
         if freeze.kind == Frozen::User && freeze.names_user(user) {
             let sealed = log.seal(&Freeze { name: freeze.alias(user), reason: String::new(), ..freeze })?;
-            log.db().execute("UPDATE freezes SET sealed = ? WHERE key = ?", params![sealed, key])?;
+            log.db().change("UPDATE freezes SET sealed = ? WHERE key = ?", values![sealed, key])?;
         }
     }
     Ok(())

@@ -3,10 +3,10 @@
 
 use callgate_policy::Person;
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 
 use crate::chain::{Extras, Transaction};
 use crate::record::{Door, OperatorChange, Rejection, time_text};
+use crate::sql::{Db, FromRow, Param, Row, values};
 use crate::tokens::mint;
 use crate::{Error, Store, sha256};
 
@@ -77,8 +77,8 @@ impl Store {
         let (secret, hash, id) = mint("cgo")?;
         let token = OperatorToken { id, name: name.to_owned(), role, expires, revoked: false };
         self.operate(|log| {
-            let values = params![token.id, hash, name, role.as_str(), expires.as_millisecond()];
-            log.db().execute("INSERT INTO operators VALUES (?, ?, ?, ?, ?, 0)", values)?;
+            let values = values![token.id, hash, name, role.as_str(), expires.as_millisecond()];
+            log.db().change("INSERT INTO operators VALUES (?, ?, ?, ?, ?, 0)", values)?;
             token.record(log, "issued", by)
         })?;
         Ok((secret, token))
@@ -90,7 +90,7 @@ impl Store {
             let by_secret = OperatorToken::find(log.db(), "hash", &sha256(id.as_bytes()))?;
             let Some(token) = by_secret.or(OperatorToken::find(log.db(), "id", &id)?) else { return Ok(None) };
             if !token.revoked {
-                log.db().execute("UPDATE operators SET revoked = 1 WHERE id = ?", [&token.id])?;
+                log.db().change("UPDATE operators SET revoked = 1 WHERE id = ?", values![&token.id])?;
                 token.record(log, "revoked", by)?;
             }
             Ok(Some(token))
@@ -117,31 +117,30 @@ impl Store {
     }
 
     pub fn operators(&self) -> Result<Vec<OperatorToken>, Error> {
-        let db = self.reader.lock();
-        let mut query = db.prepare(&format!("{COLUMNS} ORDER BY rowid"))?;
-        Ok(query.query_map([], OperatorToken::from_row)?.collect::<Result<_, _>>()?)
+        self.reader.lock().all(&format!("{COLUMNS} ORDER BY rowid"), &[])
     }
 }
 
 impl OperatorToken {
-    fn find(db: &Connection, column: &'static str, value: &dyn ToSql) -> Result<Option<Self>, Error> {
-        let mut query = db.prepare_cached(&format!("{COLUMNS} WHERE {column} = ?"))?;
-        Ok(query.query_row([value], Self::from_row).optional()?)
-    }
-
-    fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
-        Ok(Self {
-            id: row.get(0)?,
-            name: row.get(1)?,
-            role: row.get::<_, String>(2)?.parse().unwrap_or(Role::Viewer),
-            expires: Timestamp::from_millisecond(row.get(3)?).unwrap_or(Timestamp::UNIX_EPOCH),
-            revoked: row.get(4)?,
-        })
+    fn find(db: &Db, column: &'static str, value: &dyn Param) -> Result<Option<Self>, Error> {
+        db.first(&format!("{COLUMNS} WHERE {column} = ?"), &[value])
     }
 
     fn record(&self, log: &mut Transaction<'_>, action: &str, operator: &str) -> Result<(), Error> {
         let (expires, name, token) = (time_text(self.expires), &self.name, &self.id);
         let change = OperatorChange { action, expires, name, operator, role: self.role, token };
         log.append(&change, Extras::default()).map(drop)
+    }
+}
+
+impl FromRow for OperatorToken {
+    fn from_row(row: &Row<'_>) -> Result<Self, Error> {
+        Ok(Self {
+            id: row.get(0)?,
+            name: row.get(1)?,
+            role: row.get::<String>(2)?.parse().unwrap_or(Role::Viewer),
+            expires: Timestamp::from_millisecond(row.get(3)?).unwrap_or(Timestamp::UNIX_EPOCH),
+            revoked: row.get(4)?,
+        })
     }
 }

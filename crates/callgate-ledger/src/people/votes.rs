@@ -171,11 +171,8 @@ impl Approval {
             user: self.caller.user.as_deref().map(|user| log.keys().pseudonym(&[user])),
             via: by.map(|operator| operator.via),
         };
-        let links = Links {
-            approval: Some(self.request.id.clone()),
-            decision: Some(log.id_of(self.seq).to_string()),
-            exchange: None,
-        };
+        let links =
+            Links { approval: Some(self.request.id.clone()), decision: Some(log.id_of(self.seq)?), exchange: None };
         let payload = serde_json::json!({ "salt": log.salt()?.as_str(), "reason": note });
         log.append_with_payload(&body, Extras::linked(links), &payload).map(drop)
     }

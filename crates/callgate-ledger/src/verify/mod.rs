@@ -46,7 +46,7 @@ pub struct Fault {
     pub message: String,
 }
 
-/// Of one node's chain.
+/// Of one log, whichever nodes wrote it.
 pub struct Verifier<'a> {
     trusted: &'a PublicKey,
     keys: Succession,
@@ -169,9 +169,7 @@ impl<'a> Verifier<'a> {
         } else {
             return Err(self.next_fault(format!("it was removed or moved: record {} stands in its place", record.seq)));
         }
-        if record.node != self.node {
-            return Err(fault(record.seq, "it belongs to another node's chain"));
-        }
+
         self.keys.take(record)?;
         self.gaps.take(entry, record)?;
         self.bundles.take(entry, record)?;

@@ -13,7 +13,7 @@ use crate::chain::{Extras, Transaction};
 use crate::payload::Salt;
 use crate::people::approvals;
 use crate::record::{self, Door, Links, RecordId, Status};
-use crate::{Error, Payload, Permit, Store, store, vault};
+use crate::{Error, Payload, Permit, Store, vault};
 
 pub(super) struct Writer {
     store: Arc<Store>,
@@ -113,8 +113,9 @@ impl Writer {
 type Committed = (Vec<Result<(), Refusal>>, Vec<RecordId>, Vec<Option<Written>>);
 
 fn write(log: &mut Transaction<'_>, work: &Work, states: &mut States) -> Result<Committed, Error> {
-    states.begin(log)?;
-    let epoch = store::epoch(log.db())?;
+    let settling = work.settlings.iter().map(|settling| &settling.settlement.caller);
+    states.begin(log, work.calls.iter().map(|(submission, _)| &submission.call.caller).chain(settling))?;
+    let epoch = log.epoch();
     // Outcomes go first, so that a decision's signature covers them and they need none of their own.
     let covered = !work.rejections.is_empty()
         || !work.utterances.is_empty()
@@ -151,7 +152,7 @@ fn write_settled(
     states: &mut States,
 ) -> Result<Result<(), Refusal>, Error> {
     let Settlement { bundle, caller, tool, file, issued } = &*settling.settlement;
-    let slot = states.read(log, caller)?;
+    let slot = states.read(caller)?;
     let (session, mut outcome) =
         (slot.session.clone(), record::Outcome { state: Some(slot.version), ..settling.ended.outcome.clone() });
     let tool = bundle.tool(tool).ok_or_else(|| Error::Damaged("a result came from no tool".to_owned()))?;

@@ -8,8 +8,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::Queue;
 use crate::Error;
 use crate::chain::{Extras, Transaction};
-use crate::database::DEADLINE;
 use crate::record::{Outcome, RecordId};
+use crate::sql::DEADLINE;
 
 /// The bytes of results that may wait for a commit.
 const MAX_WAITING: u32 = 64 << 20;

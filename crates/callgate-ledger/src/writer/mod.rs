@@ -16,8 +16,8 @@ use tokio::sync::oneshot;
 
 pub(crate) use self::ended::{Ended, KeptResult};
 pub(crate) use self::queue::{Queue, Settling};
-use crate::database::DEADLINE;
 use crate::record::{Door, RecordId, Rejection};
+use crate::sql::DEADLINE;
 use crate::{Error, Permit, Store, Utterance};
 
 /// A call that has been inspected and awaits its decision.

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use callgate_policy::{Caller, Profile, Recalled, State, Tool};
 use foldhash::HashMap;
-use rusqlite::{OptionalExtension, params};
 
 use super::Submission;
 use crate::chain::Transaction;
 use crate::people::approvals::{self, Bound};
+use crate::sql::values;
 use crate::{CallerState, Error, Freeze, vault};
 
 const MAX_KEPT: usize = 100_000;
@@ -44,7 +44,12 @@ enum Unwritten {
 }
 
 impl States {
-    pub fn begin(&mut self, log: &Transaction<'_>) -> Result<(), Error> {
+    /// Reads the state of those `callers` that are not in memory.
+    pub fn begin<'a>(
+        &mut self,
+        log: &Transaction<'_>,
+        callers: impl Iterator<Item = &'a Arc<Caller>>,
+    ) -> Result<(), Error> {
         if log.follows_other_writes() || self.slots.len() > MAX_KEPT {
             *self = Self { swept: self.swept, ..Self::default() };
         }
@@ -52,14 +57,17 @@ impl States {
             self.swept = Some(Instant::now());
             vault::forget_ended(log)?;
         }
+        let missing = foldhash::HashSet::from_iter(callers.filter(|caller| !self.slots.contains_key(*caller)));
+        if !missing.is_empty() {
+            let loaded =
+                CallerState::load_all(log.db(), log.keys(), &Vec::from_iter(missing.iter().map(|caller| &***caller)))?;
+            let slots = loaded.into_iter().map(|kept| Slot { kept, unwritten: Unwritten::Nothing });
+            self.slots.extend(missing.into_iter().cloned().zip(slots));
+        }
         Ok(())
     }
 
-    pub fn read(&mut self, log: &Transaction<'_>, caller: &Arc<Caller>) -> Result<&CallerState, Error> {
-        if !self.slots.contains_key(caller) {
-            let kept = CallerState::load(log.db(), log.keys(), caller)?;
-            self.slots.insert(Arc::clone(caller), Slot { kept, unwritten: Unwritten::Nothing });
-        }
+    pub fn read(&self, caller: &Arc<Caller>) -> Result<&CallerState, Error> {
         self.slots.get(caller).map(|slot| &slot.kept).ok_or_else(|| Error::Damaged("a caller's state was lost".into()))
     }
 
@@ -80,7 +88,7 @@ impl States {
         if let Some(tool) = granted {
             self.profile(log, &call.caller.agent)?.0.recall(bundle, tool, findings, &mut recalled);
         }
-        let kept = self.read(log, &call.caller)?;
+        let kept = self.read(&call.caller)?;
         if let Some(tool) =
             granted.filter(|_| kept.state.has_asked(log.now().as_millisecond()) || call.claims.approval.is_some())
         {
@@ -132,8 +140,11 @@ impl States {
             return Ok(());
         }
         for (agent, (profile, changed)) in self.profiles.iter_mut().filter(|(_, (_, changed))| *changed) {
-            let values = params![agent, log.seal(profile)?];
-            log.db().prepare_cached("INSERT OR REPLACE INTO profiles VALUES (?, ?)")?.execute(values)?;
+            let values = values![agent, log.seal(profile)?];
+            log.db().change(
+                "INSERT INTO profiles VALUES (?, ?) ON CONFLICT (agent) DO UPDATE SET sealed = excluded.sealed",
+                values,
+            )?;
             *changed = false;
         }
         Ok(())
@@ -141,8 +152,7 @@ impl States {
 
     fn profile(&mut self, log: &Transaction<'_>, agent: &str) -> Result<&mut (Profile, bool), Error> {
         if !self.profiles.contains_key(agent) {
-            let mut query = log.db().prepare_cached("SELECT sealed FROM profiles WHERE agent = ?")?;
-            let sealed = query.query_row([agent], |row| row.get(0)).optional()?;
+            let sealed = log.db().first("SELECT sealed FROM profiles WHERE agent = ?", values![agent])?;
             let profile = sealed.map(|sealed| log.keys().unseal(sealed)).transpose()?;
             self.profiles.insert(agent.to_owned(), (profile.unwrap_or_default(), false));
         }

@@ -138,7 +138,11 @@ impl Story {
         store.issue_token(caller("żaneta"), Default::default(), Timestamp::UNIX_EPOCH, "operator").unwrap();
         store.issue_operator("ewa", Role::Approver, Timestamp::UNIX_EPOCH, "operator").unwrap();
         store
-            .keep_secret("shop", "none", Some(&Login { operator: "operator".into(), upstream: "shop".into() }))
+            .keep_secret(
+                &callgate_ledger::SecretName { name: "shop".into(), user: None },
+                "none",
+                Some(&Login { operator: "operator".into(), upstream: "shop".into() }),
+            )
             .unwrap();
         self.control(Control::Elevate(caller("anna"), HOUR));
         self.control(Control::Freeze(Frozen::User, "żaneta".into()));

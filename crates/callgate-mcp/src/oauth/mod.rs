@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use callgate_ledger::Store;
+use callgate_ledger::{SecretName, Store};
 use callgate_net::{Client, read_setting};
 use callgate_policy::manifest::is_loopback;
 use callgate_policy::text::quoted;
@@ -46,15 +46,15 @@ struct Grant {
 /// One upstream's grant, shared by every process on the store.
 pub(crate) struct Credential {
     store: Arc<Store>,
-    name: String,
+    name: SecretName,
     remote: Remote,
     grant: Mutex<Grant>,
     renewing: tokio::sync::Mutex<()>,
 }
 
 /// A grant is for one address: pointing the upstream elsewhere does not send the token there.
-fn secret_name(upstream: &str, remote: &Remote) -> String {
-    format!("oauth {upstream} {}", remote.url)
+fn secret_name(upstream: &str, remote: &Remote) -> SecretName {
+    SecretName { name: format!("oauth {upstream} {}", remote.url), user: None }
 }
 
 impl Credential {
@@ -109,7 +109,7 @@ impl Credential {
 }
 
 impl Grant {
-    fn load(store: &Store, name: &str) -> Result<Option<Self>, String> {
+    fn load(store: &Store, name: &SecretName) -> Result<Option<Self>, String> {
         Ok(store.secret(name).map_err(|error| error.to_string())?.and_then(|text| serde_json::from_str(&text).ok()))
     }
 

@@ -6,6 +6,7 @@ pub mod http;
 mod log;
 mod people;
 mod source;
+mod store;
 mod upstream;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,6 +22,7 @@ pub use self::http::Request;
 pub use self::log::{Age, Checkpoints, Log};
 pub use self::people::{Approvals, Axis, Bounded, Consent, Quorum, Risk, Webhook};
 pub use self::source::{Attribute, Mirror, MirroredTable, Range, RowScope, SourceKind, TimeFormat};
+pub use self::store::Store;
 pub use self::upstream::{OAuth, Relay, Setting, Upstream, is_loopback, names_a_secret};
 use crate::source::File;
 use crate::text::{closest, quoted, suggestion};
@@ -42,6 +44,7 @@ pub struct Manifest {
     pub approvals: Approvals,
     pub risk: Risk,
     pub log: Log,
+    pub store: Option<Store>,
     pub assistant: Option<Assistant>,
 }
 
@@ -289,6 +292,9 @@ impl Manifest {
         {
             problems.push(problem);
         }
+        if let Some(Err(problem)) = manifest.store.as_ref().map(|store| store.check(file)) {
+            problems.push(problem);
+        }
         problems.or(manifest)
     }
 
@@ -306,6 +312,7 @@ impl Manifest {
             .flat_map(Upstream::settings)
             .chain(self.approvals.settings())
             .chain(self.log.settings())
+            .chain(self.store.iter().flat_map(Store::settings))
             .chain(self.assistant.iter().flat_map(|assistant| &assistant.key));
         let files =
             settings.filter_map(|setting| if let Setting::File { path, .. } = setting { Some(path) } else { None });

@@ -8,7 +8,7 @@ use callgate_gateway::Identity;
 use callgate_ledger::record::Door;
 use callgate_policy::Bundle;
 use callgate_policy::manifest::Language;
-use callgate_policy::text::{listed, quoted, visible};
+use callgate_policy::text::{listed, quoted, suggestion, visible};
 use clap::Args;
 use serde_json::json;
 
@@ -48,6 +48,12 @@ pub fn run(cli: &Cli, flags: &Flags) -> Result<Found, Failure> {
     let bundle = location.compile()?;
     let who = Who { agent: agent(&bundle, flags.agent.as_ref())?, user: flags.user.clone(), task: flags.task.clone() };
     let (identity, text) = (Identity::fixed(who.caller(&bundle)?), flags.question.join(" "));
+    if let Some(user) = flags.user.as_ref().filter(|user| bundle.attributes_of(user).is_empty()) {
+        let known = bundle.manifest().user.keys().map(|name| name.get_ref().as_str());
+        if known.len() > 0 {
+            eprintln!("The manifest gives {} no attributes; {}", quoted(user), suggestion(user, known));
+        }
+    }
     process::run(1, async {
         let stop = process::stop_signal()?;
         let gate = serve::open_gate(&location, bundle).await?;

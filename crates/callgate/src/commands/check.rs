@@ -14,7 +14,7 @@ pub fn run(cli: &Cli) -> Result<Found, Failure> {
     let Some((bundle, warnings)) = checked(cli, &location)? else { return Ok(Found::Something) };
     let tools = bundle.tools().iter().filter(|tool| tool.method == Method::CallTool).count();
     let (agents, rules) = (bundle.agents().count(), bundle.rule_count());
-    let active = Store::open_existing(&location.state)
+    let active = Store::open_existing(location.home()?)
         .ok()
         .and_then(|store| store.active().ok()?)
         .map(|active| active.is(&bundle));
@@ -43,7 +43,7 @@ pub fn reload(cli: &Cli) -> Result<Found, Failure> {
         eprintln!("Nothing was reloaded: the policy that was active stays active.");
         return Ok(Found::Something);
     };
-    let changed = Store::open(&location.state)?.activate(&bundle, &place::operator())?;
+    let changed = Store::open(location.home()?)?.activate(&bundle, &place::operator())?;
     if cli.json {
         say!(
             "{}",

@@ -46,11 +46,11 @@ pub fn run(cli: &Cli, address: &str, use_browser: bool) -> Result<Found, Failure
 
 /// A console may be opened before any agent has started, and its pages need an active bundle.
 fn open_store(cli: &Cli) -> Result<Store, Failure> {
-    match Store::open_existing(&cli.state()?) {
+    match Store::open_existing(cli.home()?) {
         Ok(store) if store.active()?.is_some() => Ok(store),
         Ok(_) | Err(callgate_ledger::Error::NoLog(_)) => {
             let location = cli.location()?;
-            let (bundle, store) = (location.compile()?, Store::open(&location.state)?);
+            let (bundle, store) = (location.compile()?, Store::open(location.home()?)?);
             callgate_gateway::activate(&bundle, &store, &place::operator())?;
             Ok(store)
         }
@@ -92,7 +92,7 @@ pub async fn listen_beside(flags: &Serve) -> Result<Option<TcpListener>, Failure
 /// Serves until what it returns is dropped.
 pub fn start_beside(gate: &Arc<Gate>, listener: TcpListener, flags: &Serve) -> Result<JoinSet<()>, Failure> {
     let (hosts, origins) = (flags.allow_host.clone(), flags.allow_origin.clone());
-    let (store, address) = (Store::open(gate.ledger().store().folder())?, listener.local_addr()?);
+    let (store, address) = (Store::open(gate.ledger().store().home().clone())?, listener.local_addr()?);
     let console = Console::new(store, address, Options { gate: Some(Arc::clone(gate)), hosts, origins })?;
     tracing::info!("the console is at http://{address}");
     Ok(JoinSet::from_iter([console.serve(listener)]))

@@ -112,9 +112,17 @@ fn judge(case: &Case, reply: Reply) -> Outcome {
     let unwanted = case.not_tools.iter().map(|id| id.get_ref()).filter(|id| called.contains(id));
     let mut faults = Vec::from_iter(lacking.map(|id| format!("{id} gave no result; it called: {}", listed(&called))));
     faults.extend(unwanted.map(|id| format!("it called {id}")));
-    let right_tools = (case.tools.len() + case.not_tools.len() > 0).then_some(faults.is_empty());
+    let refused = reply.calls.iter().filter(|call| !call.has_data() && !faults.is_empty());
+    let refused = Vec::from_iter(refused.map(|call| {
+        let help = if call.reason == "scope-user" { "; give the case a `user` or `attributes`" } else { "" };
+        format!("{} was tried, and gave {}{help}", call.tool.as_deref().unwrap_or("an unknown tool"), call.reason)
+    }));
+    // A model that cannot be reached has chosen nothing.
+    let right_tools =
+        (case.tools.len() + case.not_tools.len() > 0 && verdict != Verdict::Failed).then_some(faults.is_empty());
+    faults.extend(refused);
     let cause = reply.fault.map(|fault| format!(": {fault}")).unwrap_or_default();
-    faults.extend((verdict != expected).then(|| format!("it is {verdict}, and not {expected}{cause}")));
+    faults.extend((verdict != expected).then(|| format!("expected {expected}, got {verdict}{cause}")));
     let answer = reply.delivered.answer.unwrap_or_default().to_lowercase();
     let absent = case.contains.iter().filter(|text| !answer.contains(&text.to_lowercase()));
     faults.extend(absent.map(|text| format!("the answer lacks {}", quoted(text))));

@@ -25,11 +25,11 @@ pub struct Export {
 pub fn run(cli: &Cli, command: &LogCommand) -> Result<Found, Failure> {
     match command {
         LogCommand::Key => {
-            let state = cli.state()?;
-            if matches!(Store::open_existing(&state), Err(callgate_ledger::Error::NoLog(_))) {
-                eprintln!("There was no log in {}, so this is the key of a new one.", state.display());
+            let home = cli.home()?;
+            if matches!(Store::open_existing(home.clone()), Err(callgate_ledger::Error::NoLog(_))) {
+                eprintln!("There was no log in {}, so this is the key of a new one.", home.folder().display());
             }
-            print_key(Store::open(&state)?.public_key(), cli.json)?;
+            print_key(Store::open(home)?.public_key(), cli.json)?;
         }
         LogCommand::RotateKey => {
             let store = cli.existing_store()?;

@@ -21,7 +21,7 @@ pub fn run(cli: &Cli, name: &str, use_browser: bool) -> Result<Found, Failure> {
     let endpoint = endpoint.ok_or_else(|| {
         Failure::Usage(format!("the manifest has no MCP upstream {}; {}", quoted(name), suggestion(name, names)))
     })?;
-    let store = Store::open(&location.state)?;
+    let store = Store::open(location.home()?)?;
     let signed_in = process::run(1, async {
         let login = Login::begin(&endpoint).await?;
         eprintln!("Open this address to sign in:");

@@ -37,7 +37,7 @@ pub enum Command {
 pub fn run(cli: &Cli, command: &Command) -> Result<Found, Failure> {
     match command {
         Command::Issue { name, role, ttl } => {
-            let store = Store::open(&cli.state()?)?;
+            let store = Store::open(cli.home()?)?;
             let (secret, token) = store.issue_operator(name.trim(), *role, expiry(*ttl)?, &place::operator())?;
             print_secret(&secret, &token.id, token.expires, cli.json)?;
         }

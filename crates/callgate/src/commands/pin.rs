@@ -74,7 +74,7 @@ pub fn run(cli: &Cli, check_only: bool) -> Result<Found, Failure> {
 async fn fetch(location: &Location, source: &Source, old: &Lock) -> Result<(Lock, Changes), Failure> {
     let manifest = Manifest::parse(&location.manifest, &source.manifest)?;
     // Only where there is a store can there be a sign-in.
-    let (site, store) = (location.site(), Store::open_existing(&location.state).ok().map(Arc::new));
+    let (site, store) = (location.site(), Store::open_existing(location.home()?).ok().map(Arc::new));
     let ask = |(name, entry): (&'_ toml::Spanned<String>, _)| {
         Some((
             name.get_ref().clone(),

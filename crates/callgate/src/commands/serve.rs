@@ -43,8 +43,13 @@ pub fn http(cli: &Cli, flags: &Serve) -> Result<Found, Failure> {
         let gate = open(location, bundle, None).await?;
         let _console = console.map(|listener| super::console::start_beside(&gate, listener, flags)).transpose()?;
         tracing::info!("listening on http://{}", listener.local_addr()?);
+        if gate.bundle().manifest().assistant.is_some() {
+            tracing::info!("the chat is at http://{}/chat", listener.local_addr()?);
+        }
         gate.warm();
-        let _upkeep = super::search::Upkeep::start(gate.ledger().store())?;
+        // Each node that indexes a shared log reads all of it, so only one with a console does.
+        let indexes = flags.console.is_some() || !gate.ledger().store().home().is_shared();
+        let _upkeep = indexes.then(|| super::search::Upkeep::start(gate.ledger().store())).transpose()?;
         let (hosts, origins) = (flags.allow_host.clone(), flags.allow_origin.clone());
         let options =
             http::Options { routes: Some(Arc::new(Assistant::new(Arc::clone(&gate)))), anonymous, hosts, origins };
@@ -74,7 +79,7 @@ fn compile(location: &Location, only: Option<&str>) -> Result<Bundle, Failure> {
 /// Makes the bundle the active one.
 pub(super) async fn open_gate(location: &Location, bundle: Bundle) -> Result<Arc<Gate>, Failure> {
     vet_sources(&bundle).await?;
-    let gate = Gate::open(bundle, Store::open(&location.state)?, &place::operator())?;
+    let gate = Gate::open(bundle, Store::open(location.home()?)?, &place::operator())?;
     gate.start_mirrors().await;
     Ok(gate)
 }

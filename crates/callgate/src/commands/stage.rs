@@ -20,7 +20,7 @@ pub(super) struct Stage {
 
 impl Stage {
     pub fn set(location: &Location, bundle: &Bundle) -> Result<Self, Failure> {
-        let (store, own) = (Store::open(&location.state)?, location.compile_source(bundle.source().clone())?);
+        let (store, own) = (Store::open(location.home()?)?, location.compile_source(bundle.source().clone())?);
         if store.active()?.is_none_or(|active| active.is(bundle)) {
             return Ok(Self { store, bundle: own, scratch: None });
         }

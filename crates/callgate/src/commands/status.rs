@@ -36,7 +36,8 @@ pub fn run(cli: &Cli) -> Result<Found, Failure> {
         let retention = json!({ "state": retention, "keep_payloads": payloads, "keep_records": records });
         say!("{}", json!({ "ok": warnings.is_empty(), "log": status, "retention": retention, "warnings": warnings }))?;
     } else {
-        say!("Log {} in {}", status.node, store.folder().display())?;
+        let place = if store.home().is_shared() { "PostgreSQL".into() } else { store.folder().to_string_lossy() };
+        say!("Log {} in {place}", status.node)?;
         describe(&status, settings, retention)?;
         warnings.iter().try_for_each(|warning| say!("warning: {warning}"))?;
     }

@@ -20,7 +20,7 @@ pub fn run(cli: &Cli, command: &TokenCommand) -> Result<Found, Failure> {
             let bundle = location.compile()?;
             let (caller, attributes) = (who.caller(&bundle)?, attributes(&bundle, attribute)?);
             let (secret, token) =
-                Store::open(&location.state)?.issue_token(caller, attributes, expiry(*ttl)?, &place::operator())?;
+                Store::open(location.home()?)?.issue_token(caller, attributes, expiry(*ttl)?, &place::operator())?;
             print_secret(&secret, &token.id, token.expires, cli.json)?;
         }
         TokenCommand::List => {

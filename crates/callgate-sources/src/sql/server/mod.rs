@@ -1,6 +1,5 @@
 //! A database server: PostgreSQL, MySQL or MariaDB.
 
-mod address;
 mod mysql;
 mod pool;
 mod postgres;

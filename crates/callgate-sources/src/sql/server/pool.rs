@@ -10,10 +10,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Settings;
-use super::address::Address;
 use super::session::{PATIENCE, PREPARED, Session, State};
 use crate::sql::Query;
 use crate::{Fault, Sink};
+use callgate_net::Address;
 
 /// An older connection is replaced, so the secret is read and the account is vetted again.
 const LIFETIME: Duration = Duration::from_mins(3);

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use callgate_net::MAX_RESULT_BYTES;
 
-use super::address::Address;
 use crate::sql::Query;
 use crate::{Cell, Fault, Sink};
+use callgate_net::Address;
 
 /// For logging in, and for each of callgate's own statements.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);

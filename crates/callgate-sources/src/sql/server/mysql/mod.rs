@@ -10,10 +10,10 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Error, OptsBuilder, SslOpts};
 use tokio::time::timeout;
 
-use super::address::Address;
 use super::session::{DRAIN, PREPARED, Right, Session, State, row_too_large, statement_fault, unsent};
 use crate::sql::Query;
 use crate::{Fault, Sink};
+use callgate_net::Address;
 
 /// Set for every call, since a rollback does not undo what a stored function sets. The mode has neither `ANSI_QUOTES` nor
 /// `NO_BACKSLASH_ESCAPES`, so quotes mean what they meant when the statement was judged.

@@ -1,10 +1,7 @@
 //! One connection to PostgreSQL.
 
-mod login;
-mod scram;
 mod transaction;
 mod values;
-mod wire;
 
 use std::time::Duration;
 
@@ -13,11 +10,11 @@ use callgate_policy::text::quoted;
 
 use self::transaction::{End, Prepared};
 use self::values::Types;
-use self::wire::{Complaint, Wire, garbled};
-use super::address::Address;
-use super::session::{PATIENCE, Right, Session, State, unsent};
+use super::session::{PATIENCE, Right, Session, State, row_too_large, statement_fault, unsent};
 use crate::sql::Query;
 use crate::{Fault, Sink};
+use callgate_net::Address;
+use callgate_net::postgres::{self, Complaint, Error, Wire};
 
 const SESSION: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = 'iso_8601';
     SET extra_float_digits = 3; SET bytea_output = 'hex'; SET standard_conforming_strings = on";
@@ -62,14 +59,14 @@ impl Session for Connection {
         AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT')";
 
     async fn open(address: Address, writes: bool) -> Result<Self, Fault> {
-        let (mut wire, cancel_key) = login::log_in(&address).await.map_err(unsent)?;
+        let (mut wire, cancel_key) = postgres::log_in(&address).await.map_err(|error| unsent(error.into()))?;
         wire.script(SESSION);
         let begin = if writes { "BEGIN" } else { "BEGIN READ ONLY" };
         for (name, sql) in [("begin", begin), ("set", SET), ("unlock", UNLOCK), ("rollback", "ROLLBACK")] {
             wire.parse(name, sql);
         }
         wire.put(b'S', &[]);
-        wire.send().await.map_err(unsent)?;
+        wire.send().await.map_err(|error| unsent(error.into()))?;
         let (types, prepared, timeout, state) = (Types::default(), Vec::new(), Duration::MAX, State::Clean);
         let mut opened = Self { wire, address, cancel_key, writes, types, prepared, named: 0, timeout, state, owed: 2 };
         opened.types = Types::new(&opened.ask(values::ARRAY_TYPES).await.map_err(unsent)?);
@@ -107,7 +104,7 @@ impl Session for Connection {
     async fn cancel(self) {
         // Closed first, since a server that is blocked on sending heeds no cancellation.
         drop(self.wire);
-        drop(login::cancel(&self.address, &self.cancel_key).await);
+        drop(postgres::cancel(&self.address, &self.cancel_key).await);
     }
 
     async fn write_rights(&mut self) -> Result<Vec<Right>, Fault> {
@@ -151,11 +148,26 @@ impl Connection {
     /// The inner fault is a statement's, after which the connection still works.
     async fn receive(&mut self) -> Result<Result<(u8, BytesMut), Fault>, Fault> {
         match self.wire.receive().await? {
-            (b'E', body) => match Complaint::read(&body).fault() {
-                lost @ Fault::Lost(_) => Err(lost),
-                fault => Ok(Err(fault)),
+            (b'E', body) => match Complaint::read(&body) {
+                Complaint { is_fatal: true, message, .. } => Err(Fault::Lost(message)),
+                Complaint { state, .. } if state == "57014" => Ok(Err(Fault::TimedOut)),
+                Complaint { state, message, .. } => Ok(Err(statement_fault(&state, &message))),
             },
             message => Ok(Ok(message)),
         }
     }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(cause) => Self::Unreachable(cause),
+            Error::Lost(cause) => Self::Lost(cause),
+            Error::TooLarge => row_too_large(),
+        }
+    }
+}
+
+fn garbled() -> Fault {
+    Error::garbled().into()
 }

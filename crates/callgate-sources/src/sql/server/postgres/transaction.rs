@@ -3,8 +3,8 @@
 use tokio::time::timeout;
 
 use super::Connection;
+use super::garbled;
 use super::values::{self, Form};
-use super::wire::garbled;
 use crate::sql::Query;
 use crate::sql::server::session::{DRAIN, PREPARED, State};
 use crate::{Fault, Sink};

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 
 /// Has no `Debug`, because of the password.
 #[derive(Clone, Default)]
-pub(super) struct Address {
+pub struct Address {
     /// A name, an IP address, or the path of a Unix socket (for PostgreSQL, of its folder).
     pub host: String,
     pub port: u16,
@@ -29,6 +29,10 @@ impl Address {
 
     pub fn is_socket(&self) -> bool {
         self.host.starts_with('/')
+    }
+
+    pub(crate) fn postgres_socket(&self) -> String {
+        format!("{}/.s.PGSQL.{}", self.host, self.port)
     }
 
     fn read(text: &str, kind: SourceKind, ca: Option<PathBuf>) -> Result<Self, &'static str> {
@@ -52,7 +56,7 @@ impl Address {
                 "dbname" => address.database = value,
                 "sslmode" | "ssl-mode" => tls = wants_tls(&value)?,
                 "application_name" | "connect_timeout" => {}
-                "sslrootcert" | "ssl-ca" => return Err("names a CA; set `ca` on the upstream instead"),
+                "sslrootcert" | "ssl-ca" => return Err("names a CA; set `ca` beside it instead"),
                 _ => return Err("has an option other than host, socket, port, user, password, dbname and sslmode"),
             }
         }

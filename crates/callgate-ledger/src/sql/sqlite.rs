@@ -6,13 +6,11 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode};
 
+use super::{Row, Values};
 use crate::Error;
 
 pub(crate) const FILE: &str = "log.sqlite";
-pub(crate) const FORMAT: i64 = 1;
-
-/// How long a decision may wait for the store before it is refused.
-pub(crate) const DEADLINE: Duration = Duration::from_secs(5);
+const FORMAT: i64 = 1;
 
 /// SQLite's own back-off grows to 100 ms, and would starve a process beside a busy one.
 const RETRY: Duration = Duration::from_micros(200);
@@ -39,7 +37,7 @@ pub(crate) fn make_private_folder(dir: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-pub(crate) fn connect(dir: &Path) -> Result<Connection, Error> {
+pub(super) fn connect(dir: &Path) -> Result<Connection, Error> {
     let path = dir.join(FILE);
     if !path.exists() {
         // SQLite gives its side files the mode of this one.
@@ -53,7 +51,7 @@ pub(crate) fn connect(dir: &Path) -> Result<Connection, Error> {
     let mut connection = Connection::open(&path)?;
     connection.busy_handler(Some(wait))?;
     // Occasional statements must not push out those of a decision.
-    connection.set_prepared_statement_cache_capacity(48);
+    connection.set_prepared_statement_cache_capacity(80);
     // `fullfsync` matters on macOS, where a plain flush stops at the drive's cache. Deletion is always secure, since
     // every update frees a row's old copy.
     let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
@@ -71,6 +69,43 @@ pub(crate) fn connect(dir: &Path) -> Result<Connection, Error> {
         std::thread::sleep(RETRY * 50);
     }
     Ok(connection)
+}
+
+pub(super) fn is_set_up(db: &Connection) -> Result<bool, Error> {
+    match db.pragma_query_value(None, "user_version", |row| row.get(0))? {
+        0 => Ok(false),
+        FORMAT => Ok(true),
+        other => Err(Error::Format(other)),
+    }
+}
+
+pub(super) fn migrate(db: &Connection, fill: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+    if is_set_up(db)? {
+        return Ok(());
+    }
+    db.execute_batch("BEGIN IMMEDIATE")?;
+    if !is_set_up(db)? {
+        db.execute_batch(include_str!("sqlite.sql"))?;
+        db.execute_batch(&format!("PRAGMA user_version = {FORMAT}"))?;
+        fill()?;
+    }
+    Ok(db.execute_batch("COMMIT")?)
+}
+
+pub(super) fn each(
+    db: &Connection,
+    sql: &str,
+    values: Values<'_>,
+    take: &mut impl FnMut(&Row<'_>) -> Result<bool, Error>,
+) -> Result<u64, Error> {
+    let mut statement = db.prepare_cached(sql)?;
+    let mut rows = statement.query(rusqlite::params_from_iter(values.iter().map(|value| value.value())))?;
+    while let Some(row) = rows.next()? {
+        if !take(&Row::Sqlite(row))? {
+            break;
+        }
+    }
+    Ok(db.changes())
 }
 
 /// Moves the journal into the database and cuts it to nothing. Calls wait while this waits for readers, so it gives up

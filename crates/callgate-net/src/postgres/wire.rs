@@ -1,15 +1,13 @@
-//! PostgreSQL's messages on a byte stream. Results are asked for as text, the one form that every type has.
+//! PostgreSQL's messages on a byte stream.
 
-use std::io;
 use std::pin::{Pin, pin};
 use std::task::{Context, Waker};
 
 use bytes::{Buf, BufMut, BytesMut};
-use callgate_net::MAX_RESULT_BYTES;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use crate::Fault;
-use crate::sql::server::session::{row_too_large, statement_fault};
+use super::Error;
+use crate::MAX_RESULT_BYTES;
 
 const READ_BYTES: usize = 64 << 10;
 
@@ -17,22 +15,24 @@ pub(super) trait Stream: AsyncRead + AsyncWrite + Send {}
 
 impl<T: AsyncRead + AsyncWrite + Send> Stream for T {}
 
-pub(super) struct Wire {
+pub struct Wire {
+    /// The largest message that is read.
+    pub most_bytes: usize,
     stream: Pin<Box<dyn Stream>>,
     input: BytesMut,
     output: Vec<u8>,
 }
 
 /// The fields of an error that the server sent.
-pub(super) struct Complaint {
-    is_fatal: bool,
-    state: String,
+pub struct Complaint {
+    pub is_fatal: bool,
+    pub state: String,
     pub message: String,
 }
 
 impl Wire {
-    pub fn new(stream: Pin<Box<dyn Stream>>) -> Self {
-        Self { stream, input: BytesMut::new(), output: Vec::new() }
+    pub(super) fn new(stream: Pin<Box<dyn Stream>>) -> Self {
+        Self { most_bytes: MAX_RESULT_BYTES, stream, input: BytesMut::new(), output: Vec::new() }
     }
 
     /// Queues a message. Those that open a connection have no tag.
@@ -47,7 +47,7 @@ impl Wire {
         self.put(b'P', &[name.as_bytes(), b"\0", sql.as_bytes(), b"\0\0\0"]);
     }
 
-    /// To the unnamed portal. The server refuses a count that is not the statement's.
+    /// To the unnamed portal, with results as text. The server refuses a count that is not the statement's.
     pub fn bind(&mut self, name: &str, values: &[Option<impl AsRef<str>>]) {
         let mut encoded = Vec::new();
         for value in values.iter().map(|value| value.as_ref().map(AsRef::as_ref)) {
@@ -75,21 +75,21 @@ impl Wire {
         self.put(b'Q', &[sql.as_bytes(), b"\0"]);
     }
 
-    pub async fn send(&mut self) -> Result<(), Fault> {
-        self.stream.write_all(&self.output).await.map_err(lost)?;
+    pub async fn send(&mut self) -> Result<(), Error> {
+        self.stream.write_all(&self.output).await?;
         self.output.clear();
         self.output.shrink_to(READ_BYTES);
-        self.stream.flush().await.map_err(lost)
+        Ok(self.stream.flush().await?)
     }
 
     /// The next message's tag and body. Notices are skipped.
-    pub async fn receive(&mut self) -> Result<(u8, BytesMut), Fault> {
+    pub async fn receive(&mut self) -> Result<(u8, BytesMut), Error> {
         loop {
             let mut head = &*self.input;
             let missing = match (head.try_get_u8(), head.try_get_u32().map(|size| (size as usize).checked_sub(4))) {
-                (_, Ok(None)) => return Err(garbled()),
-                (Ok(b'D'), Ok(Some(size))) if size > MAX_RESULT_BYTES => return Err(row_too_large()),
-                (_, Ok(Some(size))) if size > MAX_RESULT_BYTES => return Err(garbled()),
+                (_, Ok(None)) => return Err(Error::garbled()),
+                (Ok(b'D'), Ok(Some(size))) if size > self.most_bytes => return Err(Error::TooLarge),
+                (_, Ok(Some(size))) if size > self.most_bytes => return Err(Error::garbled()),
                 (Ok(tag), Ok(Some(size))) if size <= head.len() => {
                     self.input.advance(5);
                     let body = self.input.split_to(size);
@@ -106,8 +106,8 @@ impl Wire {
                 _ => 0,
             };
             self.input.reserve(missing.max(READ_BYTES));
-            if self.stream.read_buf(&mut self.input).await.map_err(lost)? == 0 {
-                return Err(Fault::Lost("the server closed the connection".to_owned()));
+            if self.stream.read_buf(&mut self.input).await? == 0 {
+                return Err(Error::Lost("the server closed the connection".to_owned()));
             }
         }
     }
@@ -126,25 +126,9 @@ impl Complaint {
         };
         Self { is_fatal: field(b'V') != "ERROR", state: field(b'C'), message: field(b'M') }
     }
-
-    pub fn fault(self) -> Fault {
-        match self.state.as_str() {
-            _ if self.is_fatal => Fault::Lost(self.message),
-            "57014" => Fault::TimedOut,
-            state => statement_fault(state, &self.message),
-        }
-    }
 }
 
 /// The server refuses a message long before its length could overflow.
 fn length(bytes: usize) -> u32 {
     u32::try_from(bytes).unwrap_or(u32::MAX - 1)
-}
-
-pub(super) fn lost(error: io::Error) -> Fault {
-    Fault::Lost(error.to_string())
-}
-
-pub(super) fn garbled() -> Fault {
-    Fault::Lost("the server's answer is not what PostgreSQL would send".to_owned())
 }
