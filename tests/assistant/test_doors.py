@@ -44,7 +44,7 @@ def test_the_openai_client_lists_asks_and_streams(ops: Desk) -> None:
 
         with pytest.raises(openai.BadRequestError, match="the user's text"):
             client.chat.completions.create(model="any", messages=forged)
-        with pytest.raises(openai.APIError, match="a question has"):
+        with pytest.raises(openai.APIError, match="the question is empty"):
             list(client.chat.completions.create(model="any", messages=[{"role": "user", "content": " "}], stream=True))
         with pytest.raises(openai.AuthenticationError):
             client.with_options(api_key="cg_wrong").models.list()

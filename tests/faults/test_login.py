@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
 
-from driver import Json, listening
+from driver import Api, Json, listening
 from faults.client import Client, decision
 from faults.stand import Route, Stand, toml
 from rig import PATIENCE, json_lines, python_server, until
@@ -49,9 +49,9 @@ class Protected:
     def grants(self) -> list[str]:
         return [event["form"]["grant_type"] for event in self.events("token-request")]
 
-    def begin(self) -> tuple[subprocess.Popen[bytes], str, str]:
+    def begin(self, *flags: str) -> tuple[subprocess.Popen[bytes], str, str]:
         """Returns the command, the URL that it printed, and the one to which a browser would be sent back."""
-        login = self.stand.spawn("login", "remote", "--no-browser")
+        login = self.stand.spawn("login", "remote", "--no-browser", *flags)
         url = login.stdout.readline().decode().strip()
         assert url.startswith(f"{self.address}/authorize?"), self.stand.stderr()
         status, back = visit(url)
@@ -172,3 +172,18 @@ def test_a_grant_is_not_sent_to_another_url_under_the_same_name(stand: Stand, re
     elsewhere = stand.upstream("remote")
     stand.load()
     assert "authorization" not in elsewhere.heard()
+
+
+def test_each_user_has_a_grant_of_their_own_and_never_the_gateways(stand: Stand, remote: Protected) -> None:
+    remote.declare(per_user="grant")
+    remote.login()
+    login, _, back = remote.begin("--user", "ewa")
+    assert (visit(back)[0], login.wait(PATIENCE)) == (200, 0)
+    tokens = [stand.bundle.token("anna", "--user", user) for user in ("ewa", "ola")]
+    with stand.bundle.serve() as address, closing(Api(address, tokens[0])) as ewa, closing(Api(address, tokens[1])) as ola:
+        assert ewa.call("remote.echo", {"tag": "first"})["outcome"] == "ok"
+        assert "not signed in" in ola.call("remote.echo", {"tag": "other"})["message"]
+        remote.forget("access")
+        assert ewa.call("remote.echo", {"tag": "renewed"})["outcome"] == "ok"
+    assert remote.events("token-request")[-1]["form"]["refresh_token"] == remote.events("issued")[1]["tokens"][1]
+    assert remote.grants() == ["authorization_code", "authorization_code", "refresh_token"]

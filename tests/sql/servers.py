@@ -68,7 +68,7 @@ def postgres(*options: str, port: int = 5432) -> Iterator[Server]:
     with folder() as home:
         data = home / "data"
         setup: Command = [
-            _program("initdb"),
+            program("initdb"),
             "-D",
             data,
             "-U",
@@ -80,7 +80,7 @@ def postgres(*options: str, port: int = 5432) -> Iterator[Server]:
             "--no-locale",
             "-N",
         ]
-        command: Command = [_program("postgres"), "-D", data, "-k", home, "-h", "", "-p", str(port), "-F", *options]
+        command: Command = [program("postgres"), "-D", data, "-k", home, "-h", "", "-p", str(port), "-F", *options]
         address = f"host={home} port={port} user=postgres dbname=postgres"
         server = Server(address, home, command, signal.SIGINT, lambda: psycopg.connect(address).close())
         with _running(server, setup):
@@ -94,12 +94,12 @@ def mariadb(*options: str) -> Iterator[Server]:
         socket = str(home / "socket")
         files = ["--no-defaults", f"--datadir={home / 'data'}", "--innodb-log-file-size=4M"]
         setup: Command = [
-            _program("mariadb-install-db"),
+            program("mariadb-install-db"),
             *files,
             "--auth-root-authentication-method=normal",
             "--skip-test-db",
         ]
-        command: Command = [_program("mariadbd"), *files, "--skip-networking", f"--socket={socket}", *options]
+        command: Command = [program("mariadbd"), *files, "--skip-networking", f"--socket={socket}", *options]
 
         def probe() -> None:
             pymysql.connect(unix_socket=socket, user="root").close()
@@ -113,7 +113,7 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def _program(name: str) -> Path:
+def program(name: str) -> Path:
     path = ROOT / ".peers" / "databases" / name
     assert path.exists(), f"{path} is missing; run scripts/databases"
     return path.resolve()

@@ -68,6 +68,9 @@ pub struct Options {
     /// [default: opa on PATH]
     #[arg(long, value_name = "PATH")]
     pub opa: Option<PathBuf>,
+    /// Also measure row 1 on the empty PostgreSQL database that CALLGATE_DATABASE names
+    #[arg(long)]
+    pub postgres: bool,
     /// A gateway already running on loopback in front of --upstream-port; joins rows 1, 2 and large
     #[arg(long, value_name = "NAME=URL", value_parser = named::<String>)]
     pub peer: Vec<(String, String)>,

@@ -33,7 +33,7 @@ impl Site<'_> {
     fn wants(&self, work: Work) -> bool {
         let rows: &[Row] = match work {
             Work::Small => &[Row::Throughput, Row::Scale],
-            Work::ManyCallers => &[Row::Throughput],
+            Work::ManyCallers | Work::Shared => &[Row::Throughput],
             Work::Single => &[Row::Latency, Row::Stdio],
             Work::ManyTools | Work::Decisions => &[Row::Scale],
             Work::Stdio => &[Row::Stdio],
@@ -138,6 +138,12 @@ impl Plan {
 
             subject.endpoint.path = "/v1/decisions".into();
             self.add(Work::Decisions, CALLGATE, load(&subject, CONNECTIONS, Dialect::Decisions), Some(&gateway));
+        }
+        if site.wants(Work::Shared) && site.options.postgres {
+            let gateway = self.gateway(site, "postgres", Bundle::Shared(server)).await?;
+            let subject = self.run(CALLGATE, gateway.serve().await?).await?;
+            rules_hold(&subject, SMALL).await?;
+            self.add(Work::Shared, CALLGATE, load(&subject, CONNECTIONS, SMALL), Some(&gateway));
         }
         if site.wants(Work::ManyTools) {
             let gateway = self.gateway(site, "many-tools", Bundle::Many(server)).await?;

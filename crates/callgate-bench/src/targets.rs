@@ -80,6 +80,9 @@ pub fn compare(row: Row, figures: &Figures, peers: &[&str]) -> Vec<Comparison> {
         Row::Large => vec![nginx(Work::Large, CallsPerSecond, Work::Large, AtLeast(0.55))],
     };
 
+    if row == Row::Throughput && rate(Work::Shared, CALLGATE).is_some() {
+        lines.push(versus(Work::Shared, CallsPerSecond, "row 1", rate(Work::Small, CALLGATE), AtLeast(0.5)));
+    }
     let (work, metric) = match row {
         Row::Throughput => (Work::Small, CallsPerSecond),
         Row::Latency => (Work::Single, P50Micros),

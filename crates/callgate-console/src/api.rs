@@ -12,15 +12,19 @@ use crate::exchange::{self, Fields, Problem, Request, Response};
 use crate::index::FILTERS;
 use crate::{Console, reads_requests, risk};
 
-const MOST_ITEMS: u32 = 1000;
+pub const MOST_ITEMS: u32 = 1000;
 
 pub fn handle(console: &Console, request: &Request, parts: &[&str]) -> Result<Response, Problem> {
-    let operator = bearer(request.headers()).map(|secret| console.store.operator(secret, Via::Api)).transpose()?;
-    let Some(operator) = operator.flatten() else {
-        console.note_failure();
-        let message = "send `Authorization: Bearer TOKEN` with a valid operator token";
-        return Err(Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", message));
+    let unknown = || crate::sso::refused("send `Authorization: Bearer TOKEN` with a valid operator token");
+    let operator = match bearer(request.headers()) {
+        Some(token) if callgate_net::Provider::could_issue(token) => console.operator_by_token(token),
+        Some(secret) => console.store.operator(secret, Via::Api)?.ok_or_else(unknown),
+        None => Err(unknown()),
     };
+    let operator = operator.inspect_err(|_| console.note_failure())?;
+    if parts.first() != Some(&"tokens") {
+        crate::signin::uses_console(&operator)?;
+    }
     let (role, store) = (operator.role, &console.store);
     let query = |known: &[&str]| Fields::of_query(request).only(known);
     let body = || query(&[]).and_then(|_| Fields::of_json(request.body()));
@@ -39,6 +43,8 @@ pub fn handle(console: &Console, request: &Request, parts: &[&str]) -> Result<Re
             json!({ "sessions": Vec::from_iter(callers.iter().map(|kept| session(&bundle, kept, role))) })
         }
         (&Method::POST, ["sessions", session, verb]) => cancelled(console.steer(&operator, session, verb, body()?)?),
+        (&Method::POST, ["tokens"]) => console.mint(&operator, request.body())?,
+        (&Method::POST, ["tokens", id, "revoke"]) => console.revoke(&operator, id)?,
         (&Method::GET, ["freezes"]) => json!({ "freezes": freezes(console, role)? }),
         (&Method::POST, [verb @ ("freeze" | "unfreeze")]) => {
             cancelled(console.freeze(&operator, *verb == "freeze", body()?)?)

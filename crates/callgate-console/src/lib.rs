@@ -8,18 +8,20 @@ mod api;
 mod chart;
 mod exchange;
 mod index;
+mod launch;
+mod openapi;
 mod pages;
 mod risk;
 mod route;
 mod server;
 mod signin;
+mod sso;
 mod text;
 mod visits;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
 
 use callgate_evidence::HistoryError;
 use callgate_gateway::Gate;
@@ -27,6 +29,8 @@ use callgate_gateway::http::Guard;
 use callgate_ledger::{Role, Store};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+
+pub use self::openapi::describe;
 
 #[derive(Default)]
 pub struct Options {
@@ -45,7 +49,8 @@ pub struct Console {
     gate: Option<Arc<Gate>>,
     guard: Guard,
     at_work: Arc<Semaphore>,
-    visits: Mutex<visits::Visits>,
+    visits: visits::Visits,
+    provider: Mutex<Option<Arc<callgate_net::Provider>>>,
     failures: Mutex<signin::Failures>,
     /// What each waiting request is about, so that a live inbox does not decrypt every payload again and again.
     excerpts: Mutex<HashMap<i64, Option<String>>>,
@@ -58,11 +63,12 @@ impl Console {
         Ok(Arc::new(Self {
             address,
             index: index::Index::open(Arc::clone(&store))?,
+            visits: visits::Visits::new(Some(Arc::clone(&store)).filter(|store| store.home().is_shared())),
             store,
             gate: options.gate,
             guard: Guard::new(address.ip().is_loopback(), options.hosts, options.origins),
             at_work: Arc::new(Semaphore::new(server::MAX_AT_WORK)),
-            visits: Mutex::default(),
+            provider: Mutex::default(),
             failures: Mutex::default(),
             excerpts: Mutex::default(),
         }))
@@ -70,7 +76,7 @@ impl Console {
 
     /// An address that signs in the person at the terminal, once and only soon.
     pub fn local_link(&self, name: String) -> Result<String, callgate_ledger::Error> {
-        Ok(format!("http://{}/signin?code={}", self.address, self.visits.lock().invite(name, Instant::now())?))
+        Ok(format!("http://{}/signin?code={}", self.address, self.visits.invite(name, jiff::Timestamp::now())?))
     }
 }
 

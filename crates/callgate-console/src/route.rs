@@ -23,11 +23,14 @@ pub fn handle(console: &Console, request: &Request) -> Result<Response, Problem>
     let parts: Vec<_> = path.split('/').skip(1).collect();
     let asset = |media, text: &'static str| Ok(respond(StatusCode::OK, media, text));
     match (request.method(), parts.as_slice()) {
+        (&Method::GET, ["api", "openapi.json"]) => Ok(json(StatusCode::OK, &crate::describe())),
         (_, ["api", rest @ ..]) if root.is_empty() => api::handle(console, request, rest),
         (&Method::GET, ["console.css"]) => asset("text/css; charset=utf-8", include_str!("../assets/console.css")),
         (&Method::GET, ["console.js"]) => asset("text/javascript; charset=utf-8", include_str!("../assets/console.js")),
         (&Method::GET, ["icon.svg"]) => asset("image/svg+xml", include_str!("../assets/icon.svg")),
         (&Method::GET, ["signin"]) => console.sign_in_page(request),
+        (&Method::GET, ["signin", "sso"]) => console.begin_sso(request),
+        (&Method::GET, ["signin", "callback"]) => console.finish_sso(request).inspect_err(|_| console.note_failure()),
         (&Method::GET, parts) => get(console, request, root, address, parts),
         (&Method::POST, parts) => post(console, request, root, parts),
         _ => Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method-not-allowed", "use GET or POST")),
@@ -84,7 +87,7 @@ fn post(console: &Console, request: &Request, root: &str, parts: &[&str]) -> Res
     };
     let mut fields = Fields::of_form(request.body());
     let done = match fields.take("csrf") {
-        Some(sent) if visitor.visit.has_csrf(&sent) && parts == ["signout"] => return Ok(console.sign_out(&visitor)),
+        Some(sent) if visitor.visit.has_csrf(&sent) && parts == ["signout"] => return console.sign_out(&visitor),
         Some(sent) if visitor.visit.has_csrf(&sent) => act(console, &visitor, parts, fields),
         _ => Err(Problem::forbidden("this form is out of date; go back, and send it again")),
     };
@@ -104,14 +107,13 @@ fn act(console: &Console, visitor: &Visitor, parts: &[&str], fields: Fields) -> 
         ["approvals", id, verb] => return console.vote(by, id, verb, fields).map(drop),
         ["questions", id, "case"] => {
             let notice = "The case is in callgate.eval.toml, beside the manifest. `callgate eval` runs it.";
-            return console.save_case(by, id).map(|()| console.visits.lock().tell(&visitor.key, notice));
+            return console.save_case(by, id).and_then(|()| Ok(console.visits.tell(&visitor.key, notice)?));
         }
         ["sessions", session, verb] => console.steer(by, session, verb, fields),
         [verb @ ("freeze" | "unfreeze")] => console.freeze(by, *verb == "freeze", fields),
         _ => Err(Problem::missing("form")),
     }?;
-    console.visits.lock().tell(&visitor.key, "Done and recorded. It holds from the next decision.");
-    Ok(())
+    Ok(console.visits.tell(&visitor.key, "Done and recorded. It holds from the next decision.")?)
 }
 
 /// The answer to a program, or to somebody who is not known.

@@ -4,15 +4,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callgate_gateway::http::read_body;
+use callgate_gateway::http::{Listener, Stream, read_body};
 use http::{HeaderValue, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
 use tokio::task::{JoinSet, spawn_blocking};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::exchange::{Problem, Response};
 use crate::{Console, route};
@@ -46,22 +45,11 @@ const HEADERS: [(&str, &str); 7] = [
 
 impl Console {
     /// Serves until the future is dropped.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
-        let (places, mut tasks) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), JoinSet::new());
-        while let Ok(place) = Arc::clone(&places).acquire_owned().await {
-            while tasks.try_join_next().is_some() {}
-            match listener.accept().await {
-                Ok((stream, _)) => drop(tasks.spawn(Arc::clone(&self).connection(stream, place))),
-                Err(error) => {
-                    tracing::warn!("the console could not accept a connection: {error}");
-                    sleep(Duration::from_millis(100)).await;
-                }
-            }
-        }
+    pub async fn serve(self: Arc<Self>, listener: Listener) {
+        listener.accept(MAX_CONNECTIONS, &mut JoinSet::new(), move |stream| Arc::clone(&self).connection(stream)).await;
     }
 
-    async fn connection(self: Arc<Self>, stream: TcpStream, _place: OwnedSemaphorePermit) {
-        drop(stream.set_nodelay(true));
+    async fn connection(self: Arc<Self>, stream: Box<dyn Stream>) {
         let service = hyper::service::service_fn(|request: http::Request<Incoming>| async {
             let for_program = route::is_api(request.uri().path());
             let mut response =

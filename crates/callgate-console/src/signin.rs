@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use askama::Template;
-use callgate_ledger::{Operator, Via};
+use callgate_ledger::{Operator, Role, Via};
 use http::StatusCode;
 use http::header::{COOKIE, HOST, ORIGIN, SET_COOKIE};
+use jiff::Timestamp;
 
 use crate::Console;
 use crate::exchange::{Fields, Problem, Request, Response, html, redirect, with_header};
@@ -33,28 +34,31 @@ pub struct Failures {
 struct Form<'a> {
     next: &'a str,
     failure: Option<&'a str>,
+    sso: Option<String>,
 }
 
 impl Console {
     pub(crate) fn visitor(&self, request: &Request, root: &str, active: bool) -> Result<Option<Visitor>, Problem> {
-        let cookies = request.headers().get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|b| *b == b';'));
-        let own =
-            cookies.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(COOKIE_NAME)?.strip_prefix('='));
-        let mut keys = own.map(|cookie| Key { root: root.to_owned(), cookie: cookie.to_owned() });
-        let found = keys.find_map(|key| Some((self.visits.lock().find(&key, active, Instant::now())?, key)));
-        let Some((visit, key)) = found else { return Ok(None) };
+        let keys = cookies(request, COOKIE_NAME).map(|cookie| Key { root: root.to_owned(), cookie: cookie.to_owned() });
+        let find =
+            |key: Key| Some(self.visits.find(&key, active, Timestamp::now()).transpose()?.map(|visit| (visit, key)));
+        let Some((visit, key)) = keys.take(8).find_map(find).transpose()? else { return Ok(None) };
         let operator = match &visit.credential {
             Credential::Token(secret) => self.store.operator(secret.as_bytes(), Via::Console)?,
+            Credential::Provider(issuer, person) => self.operator_of(issuer, person.clone(), Via::Console).ok(),
             Credential::Local(name) => Some(Operator::local(name.clone(), Via::Console)),
         };
-        Ok(operator.map(|operator| Visitor { operator, key, visit }))
+        Ok(operator.filter(|operator| uses_console(operator).is_ok()).map(|operator| Visitor { operator, key, visit }))
     }
 
     /// Stricter than the guard, for which every loopback origin will do: another port is another program.
     pub(crate) fn check_origin(&self, request: &Request) -> Result<(), Problem> {
         let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
         let own = header(ORIGIN).is_some_and(|origin| {
-            origin.strip_prefix("http://").is_some_and(|host| Some(host) == header(HOST))
+            origin
+                .strip_prefix("http://")
+                .or(origin.strip_prefix("https://"))
+                .is_some_and(|host| Some(host) == header(HOST))
                 || self.guard.lists_origin(origin.as_bytes())
         });
         let message = "this form was not sent from the console's own pages; behind a proxy, see `serve --allow-origin`";
@@ -63,13 +67,13 @@ impl Console {
 
     pub(crate) fn sign_in_page(&self, request: &Request) -> Result<Response, Problem> {
         let query = Fields::of_query(request);
-        let Some(code) = query.get("code") else { return form(StatusCode::OK, query.text("next"), None) };
-        let credential = self.visits.lock().redeem(code, Instant::now());
+        let Some(code) = query.get("code") else { return self.form(StatusCode::OK, query.text("next"), None) };
+        let credential = self.visits.redeem(code, Timestamp::now());
         match credential {
-            Some(credential) => self.admit(request, credential, "/"),
+            Some(credential) => self.admit(credential, false, "/"),
             None => {
                 self.note_failure();
-                form(
+                self.form(
                     StatusCode::UNAUTHORIZED,
                     "/",
                     Some("This link has been used, or has expired. Press Enter in the terminal for a new one."),
@@ -81,18 +85,20 @@ impl Console {
     pub(crate) fn sign_in(&self, request: &Request) -> Result<Response, Problem> {
         let fields = Fields::of_form(request.body());
         let secret = fields.text("token").trim();
-        if self.store.operator(secret.as_bytes(), Via::Console)?.is_none() {
+        let Some(operator) = self.store.operator(secret.as_bytes(), Via::Console)? else {
             self.note_failure();
             let failure = "This is not a valid operator token. An agent's token opens nothing here.";
-            return form(StatusCode::UNAUTHORIZED, fields.text("next"), Some(failure));
-        }
-        self.admit(request, Credential::Token(secret.to_owned()), fields.text("next"))
+            return self.form(StatusCode::UNAUTHORIZED, fields.text("next"), Some(failure));
+        };
+        uses_console(&operator)?;
+        let over_tls = request.headers().get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https://"));
+        self.admit(Credential::Token(secret.to_owned()), over_tls, fields.text("next"))
     }
 
-    pub(crate) fn sign_out(&self, visitor: &Visitor) -> Response {
-        self.visits.lock().end(&visitor.key);
+    pub(crate) fn sign_out(&self, visitor: &Visitor) -> Result<Response, Problem> {
+        self.visits.end(&visitor.key)?;
         let cookie = format!("{COOKIE_NAME}=; Path={}/; Max-Age=0", visitor.key.root);
-        with_header(redirect("", "/signin"), SET_COOKIE, &cookie)
+        Ok(with_header(redirect("", "/signin"), SET_COOKIE, &cookie))
     }
 
     pub(crate) fn note_failure(&self) {
@@ -111,16 +117,27 @@ impl Console {
         }
     }
 
-    fn admit(&self, request: &Request, credential: Credential, next: &str) -> Result<Response, Problem> {
-        let Key { root, cookie } = self.visits.lock().begin(credential, Instant::now())?;
-        let over_tls = request.headers().get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https://"));
+    pub(crate) fn admit(&self, credential: Credential, over_tls: bool, next: &str) -> Result<Response, Problem> {
+        let Key { root, cookie } = self.visits.begin(credential, Timestamp::now())?;
         let secure = if over_tls { "; Secure" } else { "" };
         // Lax, so that a link in a chat message finds its reader signed in. No GET changes anything.
         let cookie = format!("{COOKIE_NAME}={cookie}; Path={root}/; HttpOnly; SameSite=Lax{secure}");
         Ok(with_header(redirect(&root, next), SET_COOKIE, &cookie))
     }
+
+    fn form(&self, status: StatusCode, next: &str, failure: Option<&str>) -> Result<Response, Problem> {
+        let sso = self.has_sso().then(|| crate::exchange::link("/signin/sso", [("next", Some(next))]));
+        Ok(html(status, Form { next, failure, sso }.render()?))
+    }
 }
 
-fn form(status: StatusCode, next: &str, failure: Option<&str>) -> Result<Response, Problem> {
-    Ok(html(status, Form { next, failure }.render()?))
+pub(crate) fn cookies<'a>(request: &'a Request, name: &'a str) -> impl Iterator<Item = &'a str> {
+    let all = request.headers().get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|b| *b == b';'));
+    all.filter_map(move |pair| str::from_utf8(pair).ok()?.trim().strip_prefix(name)?.strip_prefix('='))
+}
+
+pub(crate) fn uses_console(operator: &Operator) -> Result<(), Problem> {
+    (operator.role != Role::Launcher)
+        .then_some(())
+        .ok_or_else(|| Problem::forbidden("a launcher only mints and revokes tokens"))
 }

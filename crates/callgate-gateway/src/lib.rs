@@ -9,7 +9,7 @@ pub mod stdio;
 mod webhook;
 
 pub use callgate_mcp::Health;
-pub use gate::{Gate, Identity, Judged, Ran, Rejected, Via, activate, vet_sources};
+pub use gate::{Gate, Identity, Judged, Ran, Rejected, Via, activate, verify_token, vet_sources};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -26,8 +26,7 @@ pub struct Token {
 /// A new secret, its hash, and its public id.
 pub(crate) fn mint(prefix: &str) -> Result<(String, [u8; 32], String), Error> {
     let secret = format!("{prefix}_{}", const_hex::encode(random::<32>()?));
-    let hash = sha256(secret.as_bytes());
-    Ok((secret, hash, const_hex::encode(hash.split_at(6).0)))
+    Ok((secret.clone(), sha256(secret.as_bytes()), Token::id_of(secret.as_bytes())))
 }
 
 impl Store {
@@ -80,6 +79,16 @@ impl Store {
 }
 
 impl Token {
+    pub fn id_of(secret: &[u8]) -> String {
+        const_hex::encode(sha256(secret).split_at(6).0)
+    }
+
+    /// A launcher mints one for each task, so those that expired a month ago are dropped. Their records stay.
+    pub(crate) fn forget_expired(log: &Transaction<'_>) -> Result<(), Error> {
+        let month_ago = log.now().as_millisecond() - 30 * 86_400_000;
+        log.db().change("DELETE FROM tokens WHERE expires < ?", values![month_ago]).map(drop)
+    }
+
     pub(crate) fn all(db: &Db) -> Result<Vec<Self>, Error> {
         db.all(&format!("{COLUMNS} ORDER BY rowid"), &[])
     }

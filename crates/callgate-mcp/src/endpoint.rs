@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use callgate_net::{anchored, read_setting};
-use callgate_policy::manifest::{self, OAuth, Relay, Setting};
+use callgate_policy::manifest::{self, OAuth, PerUser, Relay, Setting};
 use callgate_policy::text::visible;
 use callgate_policy::{Server, Site, absolute_path};
 use serde_json::{Value, json};
 use url::Url;
 
+use crate::Principal;
 use crate::wire::{Object, Revision};
 
 /// Two equal endpoints can share a connection, which is how an upstream survives a change of bundle.
@@ -36,7 +37,20 @@ pub(crate) struct Remote {
     pub headers: Vec<(String, Setting)>,
     pub ca: Option<PathBuf>,
     pub oauth: OAuth,
+    pub user: Whose,
 }
+
+/// Every user's connection leads to the same place, so this takes no part in comparisons.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Whose(pub Option<Principal>);
+
+impl PartialEq for Whose {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Whose {}
 
 /// Each request that a server may make of a client, with the capability that invites it.
 const ASKS: [(Relay, &str); 3] = [
@@ -62,7 +76,13 @@ impl Endpoint {
                 let mut oauth = entry.oauth.clone().unwrap_or_default();
                 oauth.client_secret = oauth.client_secret.as_ref().map(anchor);
                 let ca = entry.ca.as_ref().map(|path| absolute(path).into());
-                Way::Url(Box::new(Remote { url: entry.address()?, headers: settings(&entry.headers), ca, oauth }))
+                Way::Url(Box::new(Remote {
+                    url: entry.address()?,
+                    headers: settings(&entry.headers),
+                    ca,
+                    oauth,
+                    user: Whose::default(),
+                }))
             }
         };
         let revision = pinned.and_then(|server| Revision::parse(&server.revision));
@@ -71,6 +91,27 @@ impl Endpoint {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    fn remote(&self) -> Option<&Remote> {
+        if let Way::Url(remote) = &self.way { Some(remote) } else { None }
+    }
+
+    pub fn per_user(&self) -> Option<PerUser> {
+        self.remote()?.oauth.per_user
+    }
+
+    pub fn principal(&self) -> Option<&Principal> {
+        self.remote()?.user.0.as_ref()
+    }
+
+    #[must_use]
+    pub fn for_user(&self, principal: Principal) -> Self {
+        let mut endpoint = self.clone();
+        if let Way::Url(remote) = &mut endpoint.way {
+            remote.user = Whose(Some(principal));
+        }
+        endpoint
     }
 
     pub fn relays(&self, part: Relay) -> bool {

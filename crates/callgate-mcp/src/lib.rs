@@ -14,6 +14,6 @@ pub mod wire;
 pub use callgate_net::{Failure, MAX_RESULT_BYTES};
 pub use connection::Connection;
 pub use endpoint::{Endpoint, can_be_asked, capability_for};
-pub use oauth::Login;
+pub use oauth::{Login, Principal};
 pub use router::{Ask, Event, Listener, Notice};
 pub use upstream::{Health, Hub, Listing, Origin, Subscription, Upstream};

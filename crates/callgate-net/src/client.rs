@@ -144,6 +144,11 @@ impl Client {
 }
 
 impl Response {
+    pub fn is_event_stream(&self) -> bool {
+        let kind = self.head.headers.get(http::header::CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..17));
+        kind.is_some_and(|kind| kind.eq_ignore_ascii_case(b"text/event-stream"))
+    }
+
     /// The next part of the body. At its end, the connection is kept for another request.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Failure> {
         poll_fn(|context| self.poll_chunk(context)).await

@@ -1,16 +1,19 @@
-//! What every way out of callgate shares: the HTTP client, PostgreSQL's protocol, which certificates are trusted, and
+//! What every way out of callgate shares: the HTTP client, PostgreSQL's protocol, identity providers, which certificates are trusted, and
 //! reading secrets.
 
 mod address;
 mod client;
+pub mod fetch;
 mod post;
 pub mod postgres;
+mod provider;
 mod setting;
 pub mod tls;
 
 pub use address::Address;
 pub use client::{Client, Response};
 pub use post::post_json;
+pub use provider::{Provider, Unverified};
 pub use setting::{anchored, read_setting};
 
 /// The largest message that an upstream may send.

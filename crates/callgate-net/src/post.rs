@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use callgate_policy::manifest::is_loopback;
+use callgate_policy::manifest::is_secure;
 use http::Request;
 use http::header::CONTENT_TYPE;
 use url::{Position, Url};
@@ -13,8 +13,7 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Succeeds on a 2xx answer. No error quotes the address's path or query, which may be a secret.
 pub async fn post_json(address: &str, headers: Vec<(&str, String)>, body: String) -> Result<(), String> {
-    let secure = |url: &Url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url));
-    let url = Url::parse(address).ok().filter(secure).ok_or("its address must be https, or http on loopback")?;
+    let url = Url::parse(address).ok().filter(is_secure).ok_or("its address must be https, or http on loopback")?;
     let request =
         Request::post(&url[Position::BeforePath..Position::AfterQuery]).header(CONTENT_TYPE, "application/json");
     let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));

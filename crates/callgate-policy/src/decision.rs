@@ -10,10 +10,10 @@ use crate::{Ask, Risk, Step};
 /// Declares an enum whose variants each have one fixed spelling in records, replies and manifests.
 #[macro_export]
 macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal),+ $(,)? }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$own:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
-        pub enum $name { $(#[serde(rename = $word)] $variant),+ }
+        pub enum $name { $($(#[$own])* #[serde(rename = $word)] $variant),+ }
 
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$variant),+];
@@ -198,7 +198,7 @@ pub struct Decision {
 impl Decision {
     pub fn refused(refusal: Refusal) -> Self {
         let gate = refusal.reason.gate().unwrap_or(Gate::Record);
-        Self::default().then(gate, |_| Err(refusal))
+        Self::default().then(gate, &mut drop, |_| Err(refusal))
     }
 
     pub fn reason(&self) -> Reason {
@@ -218,12 +218,18 @@ impl Decision {
         }
     }
 
-    pub(crate) fn then(mut self, gate: Gate, judge: impl FnOnce(&mut Self) -> Result<(), Refusal>) -> Self {
+    pub(crate) fn then(
+        mut self,
+        gate: Gate,
+        lap: &mut dyn FnMut(Gate),
+        judge: impl FnOnce(&mut Self) -> Result<(), Refusal>,
+    ) -> Self {
         if self.refusal.is_some() {
             return self;
         }
         let asked = self.asks.len();
         self.refusal = judge(&mut self).err();
+        lap(gate);
         if let Some(slot) = self.trace.slot(gate) {
             *slot = Some(match self.refusal {
                 Some(Refusal { reason: Reason::ApprovalPending, .. }) => Verdict::Ask,

@@ -92,6 +92,11 @@ impl Findings {
 
 /// The stateless part of a decision. It may be slow, so it runs outside the store's transaction.
 pub fn inspect(bundle: &Bundle, call: &Call, facts: &Facts) -> Findings {
+    inspect_in_laps(bundle, call, facts, &mut drop)
+}
+
+/// Calls `lap` as each gate ends, so that it can be timed.
+pub fn inspect_in_laps(bundle: &Bundle, call: &Call, facts: &Facts, lap: &mut dyn FnMut(Gate)) -> Findings {
     let Ok(grant) = scope::grant(bundle, call) else { return Findings::default() };
     let prepared = grant.tool.prepared(bundle, &call.arguments, facts);
     let (arguments, clamped) =
@@ -99,6 +104,7 @@ pub fn inspect(bundle: &Bundle, call: &Call, facts: &Facts) -> Findings {
             Ok(ready) => ready,
             Err(refusal) => return Findings { schema: Some(refusal), ..Findings::default() },
         };
+    lap(Gate::Schema);
     let mut findings = Findings { clamped, ..scope::inspect(bundle, &grant, &arguments, facts) };
     if findings.scope.is_none() {
         findings.scope = declared::rights::inspect(bundle, grant.tool, call, facts, &mut findings).err();
@@ -106,8 +112,10 @@ pub fn inspect(bundle: &Bundle, call: &Call, facts: &Facts) -> Findings {
     if let Cow::Owned(restored) = arguments {
         findings.effective.get_or_insert(restored);
     }
+    lap(Gate::Scope);
     if findings.scope.is_none() {
         findings.data = data::inspect(bundle, grant.tool, call, facts, &findings);
+        lap(Gate::Data);
     }
     findings
 }
@@ -125,6 +133,11 @@ pub struct Case<'a> {
 
 /// Runs the gates in order. The first denial ends the run, and the call is then charged nothing.
 pub fn decide(bundle: &Bundle, case: &Case<'_>) -> (Decision, State) {
+    decide_in_laps(bundle, case, &mut drop)
+}
+
+/// Calls `lap` as each gate ends, so that it can be timed.
+pub fn decide_in_laps(bundle: &Bundle, case: &Case<'_>, lap: &mut dyn FnMut(Gate)) -> (Decision, State) {
     let Case { call, facts, findings, now, .. } = *case;
     let mut state = case.state.entered(now);
     risk::decay(bundle, &mut state, now);
@@ -139,16 +152,26 @@ pub fn decide(bundle: &Bundle, case: &Case<'_>) -> (Decision, State) {
             risk::observe(bundle, case, &mut charged);
             let (tool, risk) = (grant.tool, risk::score(bundle, grant.standing, &charged, now));
             let arguments = findings.effective.as_ref().unwrap_or(&call.arguments);
-            let inputs = rules::Inputs { bundle, grant: &grant, call, arguments, findings, state: &state, risk, now };
+            let inputs = rules::Inputs {
+                bundle,
+                grant: &grant,
+                call,
+                arguments,
+                attributes: &facts.attributes,
+                findings,
+                state: &state,
+                risk,
+                now,
+            };
             let mut decision = Decision { risk: Some(risk), ..Decision::default() }
-                .then(Gate::Schema, |_| findings.schema.clone().map_or(Ok(()), Err))
-                .then(Gate::Scope, |_| {
+                .then(Gate::Schema, lap, |_| findings.schema.clone().map_or(Ok(()), Err))
+                .then(Gate::Scope, lap, |_| {
                     findings.scope.clone().map_or_else(|| scope::limits::judge(&grant, facts, &mut charged, now), Err)
                 })
-                .then(Gate::Policy, |decision| rules::judge(&inputs, decision))
-                .then(Gate::Data, |decision| data::judge(tool, facts, &findings.data, &mut charged, now, decision))
-                .then(Gate::Risk, |decision| risk::judge(bundle, tool, risk, decision))
-                .then(Gate::Approval, |decision| {
+                .then(Gate::Policy, lap, |decision| rules::judge(&inputs, decision))
+                .then(Gate::Data, lap, |decision| data::judge(tool, facts, &findings.data, &mut charged, now, decision))
+                .then(Gate::Risk, lap, |decision| risk::judge(bundle, tool, risk, decision))
+                .then(Gate::Approval, lap, |decision| {
                     approval::judge(bundle, tool, case, (&mut state, &mut charged), decision)
                 });
             decision

@@ -184,10 +184,17 @@ impl Source {
     }
 
     fn excuse(&self, fault: &Fault, declared: Option<&Declared>, notes: &mut Vec<String>) -> Status {
+        // A source's own words may quote the arguments.
+        let logged = match fault {
+            Fault::Failed { summary, .. } if !tracing::enabled!(tracing::Level::DEBUG) => {
+                format!("{summary}; CALLGATE_LOG=debug shows its words")
+            }
+            fault => fault.to_string(),
+        };
         tracing::warn!(
             "a call to source {} failed: {}",
             quoted(&self.name),
-            fault.to_string().split('\n').map(callgate_policy::text::visible).collect::<Vec<_>>().join("\n")
+            logged.split('\n').map(callgate_policy::text::visible).collect::<Vec<_>>().join("\n")
         );
         let writes = declared.is_some_and(|declared| declared.writes);
         let may_see_detail =

@@ -86,11 +86,14 @@ pub enum Command {
     Login {
         /// The upstream, as the manifest names it
         upstream: String,
+        /// Sign in as this user, to an upstream with `per_user = "grant"`
+        #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        user: Option<String>,
         /// Only print the address to open
         #[arg(long)]
         no_browser: bool,
     },
-    /// Issue, list and revoke bearer tokens
+    /// Issue, list, explain and revoke bearer tokens
     #[command(subcommand)]
     Token(TokenCommand),
     /// Issue, list and revoke operators' tokens, for the console and the operator API
@@ -144,7 +147,16 @@ pub struct Serve {
     /// Take requests without a token as this agent's; on loopback only
     #[arg(long, value_name = "AGENT")]
     pub anonymous: Option<String>,
-    /// Listen beyond loopback, where a proxy or a private network must protect the tokens
+    /// Also serve /metrics, /healthz and /readyz, without a token and without TLS, on this address
+    #[arg(long, value_name = "ADDR")]
+    pub metrics: Option<String>,
+    /// Use TLS, with this certificate chain in PEM form; it is read again when it changes
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// Listen beyond loopback without TLS, where a proxy or a private network must protect the tokens
     #[arg(long)]
     pub plain_http: bool,
     /// Also answer to this name in the Host header
@@ -170,6 +182,11 @@ pub enum TokenCommand {
     },
     /// List the tokens that were issued, without their secrets
     List,
+    /// Show what a token would be granted, or why it is refused
+    Explain {
+        /// callgate's own or the identity provider's; read from standard input if left out
+        token: Option<String>,
+    },
     /// Make a token invalid in every process, from its next request
     Revoke {
         /// The token's id, as `token list` shows it

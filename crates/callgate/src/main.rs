@@ -44,7 +44,9 @@ fn run(cli: &Cli) -> Result<Found, Failure> {
         Command::Ask(flags) => commands::ask::run(cli, flags),
         Command::Eval(flags) => commands::eval::run(cli, flags),
         Command::Reload => commands::check::reload(cli),
-        Command::Login { upstream, no_browser } => commands::login::run(cli, upstream, !no_browser),
+        Command::Login { upstream, user, no_browser } => {
+            commands::login::run(cli, upstream, user.as_deref(), !no_browser)
+        }
         Command::Console { listen, no_browser } => commands::console::run(cli, listen, !no_browser),
         Command::Serve(options) => commands::serve::http(cli, options),
         Command::Token(command) => commands::token::run(cli, command),

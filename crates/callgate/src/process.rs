@@ -82,12 +82,12 @@ impl Diagnostics {
         let writer = diagnostics.clone();
         let level =
             std::env::var("CALLGATE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::INFO);
-        tracing_subscriber::fmt()
-            .with_writer(move || writer.clone())
-            .with_max_level(level)
-            .with_target(false)
-            .without_time()
-            .init();
+        let lines =
+            tracing_subscriber::fmt().with_writer(move || writer.clone()).with_max_level(level).with_target(false);
+        match std::env::var("CALLGATE_LOG_FORMAT").as_deref() {
+            Ok("json") => lines.json().flatten_event(true).with_current_span(false).with_span_list(false).init(),
+            _ => lines.without_time().init(),
+        }
         diagnostics
     }
 

@@ -76,8 +76,11 @@ pub(crate) fn tokens(text: &str) -> Vec<Token> {
                 gap: std::mem::replace(&mut gap, Gap::Space),
                 is_capital: written.get(at).is_some_and(|c| c.is_uppercase()),
                 is_code,
-                between: [at.checked_sub(1), Some(end + usize::from(chars.get(end..end + 2) == Some(&[' ', '%'])))]
-                    .map(|at| at.and_then(|at| chars.get(at).copied()).unwrap_or(' ')),
+                between: [
+                    at.checked_sub(1).filter(|_| !before.ends_with(&['<', '/'])),
+                    Some(end + usize::from(chars.get(end..end + 2) == Some(&[' ', '%']))),
+                ]
+                .map(|at| at.and_then(|at| chars.get(at).copied()).unwrap_or(' ')),
             });
             if chars.get(end + 1).is_some_and(char::is_ascii_digit) {
                 gap = Gap::Mark;

@@ -1,5 +1,6 @@
 //! The assistant's paths on the agents' listener.
 
+mod describe;
 mod openai;
 
 use std::sync::Arc;
@@ -59,6 +60,10 @@ impl Routes for Assistant {
             ["ask"] | ["chat", "completions"] | ["exchanges"] | ["exchanges", _, "answer" | "flag"] => Some("POST"),
             _ => None,
         }
+    }
+
+    fn describe(&self) -> Vec<callgate_gateway::http::openapi::Operation> {
+        describe::operations()
     }
 
     fn refusal(&self, path: &str) -> fn(StatusCode, &str, &str) -> Response {

@@ -24,6 +24,8 @@ pub enum Bundle {
     Many(SocketAddr),
     /// As `Few`, with the server as a child process.
     Child,
+    /// As `Few`, with the store in PostgreSQL.
+    Shared(SocketAddr),
 }
 
 /// One bundle with a state folder of its own.
@@ -112,7 +114,7 @@ impl Gateway {
 impl Bundle {
     fn manifest(self) -> Result<String> {
         let (source, tools) = match self {
-            Self::Few { server, .. } => (format!("url = \"http://{server}/mcp\""), FEW_TOOLS),
+            Self::Few { server, .. } | Self::Shared(server) => (format!("url = \"http://{server}/mcp\""), FEW_TOOLS),
             Self::Many(server) => (format!("url = \"http://{server}/mcp/{MANY_TOOLS}\""), MANY_TOOLS),
             Self::Child => {
                 // A JSON array of strings is also a TOML one.
@@ -124,6 +126,9 @@ impl Bundle {
         let mut manifest = format!("environment = \"sandbox\"\n\n[upstream.bench]\n{source}\n");
         manifest.extend((0..tools).map(|n| format!("tool.tool{n} = {{ effect = \"read\" }}\n")));
         manifest.extend((0..agents).map(|n| format!("\n[agent.agent{n}]\ntools = [\"bench.*\"]\n")));
+        manifest.extend(
+            matches!(self, Self::Shared(_)).then_some("\n[store]\npostgres = { env = \"CALLGATE_DATABASE\" }\n"),
+        );
         Ok(manifest)
     }
 
@@ -136,7 +141,9 @@ impl Bundle {
         let mut rules = String::from("permit (principal, action, resource);\n");
         match self {
             Self::Many(_) => rules.extend((0..MANY_TOOLS).map(|n| forbid(n, n, first))),
-            Self::Few { .. } | Self::Child => rules.extend((0..).zip(RULES).map(|(n, (cedar, _))| forbid(n, 0, cedar))),
+            Self::Few { .. } | Self::Child | Self::Shared(_) => {
+                rules.extend((0..).zip(RULES).map(|(n, (cedar, _))| forbid(n, 0, cedar)))
+            }
         }
         rules
     }

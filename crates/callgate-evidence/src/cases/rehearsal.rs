@@ -149,13 +149,13 @@ impl Memory {
 
 /// The request once these people have approved it, or with no names, everyone who could.
 fn answered(bundle: &Bundle, caller: &Caller, request: &Request, names: &[String]) -> Request {
-    let person = |name: String| Person { name, local: false };
+    let person = |name: String| Person { name, local: false, groups: bundle.manifest().provider_groups().to_vec() };
     let mut people: Vec<_> = names.iter().cloned().map(person).collect();
     if people.is_empty() {
         let most = request.asks.iter().map(|ask| ask.quorum.approvers.get()).max().unwrap_or_default();
         people.extend(bundle.manifest().user.keys().map(|name| person(name.get_ref().clone())));
         people.extend((0..most).map(|number| person(format!("approver {number}"))));
-        people.push(Person { name: "whoever holds the keys".to_owned(), local: true });
+        people.push(Person { name: "whoever holds the keys".to_owned(), local: true, groups: Vec::new() });
     }
     let votes = people.into_iter().map(|by| Vote { by, at_ms: request.opened_ms, for_ms: None }).collect();
     let request = Request { votes, opened_ms: request.opened_ms - THOUGHT_MS, ..request.clone() };

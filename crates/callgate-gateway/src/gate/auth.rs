@@ -6,9 +6,12 @@ use std::time::{Duration, Instant};
 use callgate_ledger::Token;
 use callgate_ledger::record::{Door, Rejection};
 use callgate_mcp::wire::{Reply, RpcError};
+use callgate_net::{Provider, Unverified};
 use callgate_policy::{Attributes, Caller};
 use jiff::Timestamp;
 
+use super::sso::{self, Signed};
+use super::traces::Parent;
 use super::{Gate, Live};
 
 const MAX_CACHED_TOKENS: usize = 100_000;
@@ -17,12 +20,21 @@ const MAX_CACHED_TOKENS: usize = 100_000;
 /// rest are counted into one.
 const RECORDS_PER_SECOND: u32 = 5;
 
+/// After this, a provider's token is verified again, since its key may have been withdrawn.
+const VERIFIED_FOR: Duration = Duration::from_mins(1);
+
+/// A token that has been looked up or verified.
+pub(super) type Known = (Arc<Token>, Option<Arc<Signed>>);
+
 /// An authenticated caller.
 #[derive(Debug, Clone)]
 pub struct Identity {
     pub caller: Arc<Caller>,
     /// With the epoch in which it was last seen to be valid.
     token: Option<(Arc<Token>, i64)>,
+    signed: Option<Arc<Signed>>,
+    /// The trace that its request continues.
+    pub(crate) trace: Option<Parent>,
     /// For a caller with no token.
     attributes: Attributes,
 }
@@ -38,6 +50,10 @@ pub enum Rejected {
     Expired,
     #[error("the token was revoked")]
     Revoked,
+    #[error("the token is refused: {0}")]
+    Invalid(String),
+    #[error("the identity provider cannot be reached; try again later")]
+    NoProvider,
     #[error("the log cannot be read: {0}")]
     Unavailable(String),
 }
@@ -45,7 +61,7 @@ pub enum Rejected {
 impl Identity {
     /// A caller that whoever started the process vouches for.
     pub fn fixed(caller: Caller) -> Self {
-        Self { caller: caller.into(), token: None, attributes: Attributes::new() }
+        Self { caller: caller.into(), token: None, signed: None, trace: None, attributes: Attributes::new() }
     }
 
     #[must_use]
@@ -55,6 +71,10 @@ impl Identity {
 
     pub fn attributes(&self) -> &Attributes {
         self.token.as_ref().map_or(&self.attributes, |(token, _)| &token.attributes)
+    }
+
+    pub(super) fn provider_token(&self) -> Option<Arc<str>> {
+        self.signed.as_ref().map(|signed| Arc::clone(&signed.secret))
     }
 
     pub(super) fn token_id(&self) -> Option<Arc<str>> {
@@ -75,6 +95,8 @@ impl Rejected {
             Self::Unknown => "token-unknown",
             Self::Expired => "token-expired",
             Self::Revoked => "token-revoked",
+            Self::Invalid(_) => "token-invalid",
+            Self::NoProvider => "provider-unavailable",
             Self::Unavailable(_) => "record-unavailable",
         }
     }
@@ -89,30 +111,58 @@ pub(super) struct Failures {
 }
 
 impl Gate {
-    pub(crate) fn authenticate(&self, secret: Option<&[u8]>, door: Door) -> Result<Identity, Rejected> {
+    pub(crate) async fn authenticate(&self, secret: Option<&[u8]>, door: Door) -> Result<Identity, Rejected> {
         let secret = secret.ok_or_else(|| self.failed(Rejected::Missing, None, door))?;
         let live = self.live();
         let cached = live.tokens.read().get(secret).cloned();
-        let token = match cached {
-            Some(token) => token,
+        let (token, signed) = match cached
+            .filter(|(_, signed)| signed.as_ref().is_none_or(|signed| signed.verified.elapsed() < VERIFIED_FOR))
+        {
+            Some(known) => known,
             None => {
-                let stored =
-                    self.ledger.store().token(secret).map_err(|error| Rejected::Unavailable(error.to_string()))?;
-                let token = Arc::new(stored.ok_or_else(|| self.failed(Rejected::Unknown, None, door))?);
+                let known = Box::pin(self.look_up(&live, secret, door)).await?;
                 let mut tokens = live.tokens.write();
                 if tokens.len() >= MAX_CACHED_TOKENS {
                     tokens.clear();
                 }
-                tokens.insert(secret.into(), Arc::clone(&token));
-                token
+                tokens.insert(secret.into(), known.clone());
+                known
             }
         };
         self.check_token(&token, door)?;
         Ok(Identity {
             caller: Arc::clone(&token.caller),
             token: Some((token, live.epoch)),
+            signed,
+            trace: None,
             attributes: Attributes::new(),
         })
+    }
+
+    async fn look_up(&self, live: &Live, secret: &[u8], door: Door) -> Result<Known, Rejected> {
+        let Some(provider) = live.provider.as_ref().filter(|_| Provider::could_issue(secret)) else {
+            let (store, secret) = (Arc::clone(self.ledger.store()), secret.to_owned());
+            let stored =
+                tokio::task::spawn_blocking(move || store.token(&secret).map_err(|error| error.to_string())).await;
+            let stored = stored.unwrap_or_else(|error| Err(error.to_string())).map_err(Rejected::Unavailable)?;
+            return Ok((stored.ok_or_else(|| self.failed(Rejected::Unknown, None, door))?.into(), None));
+        };
+        let rejected = match sso::verify_token(&live.bundle, provider, secret).await {
+            Ok((token, claims)) => {
+                let signed =
+                    Signed { secret: String::from_utf8_lossy(secret).into(), claims, verified: Instant::now() };
+                return Ok((token.into(), Some(signed.into())));
+            }
+            Err(Unverified::Expired) => Rejected::Expired,
+            Err(Unverified::Invalid(why)) => Rejected::Invalid(why),
+            Err(fault) => {
+                if self.failures.lock().recorded == 0 {
+                    tracing::warn!("{fault}");
+                }
+                Rejected::NoProvider
+            }
+        };
+        Err(self.failed(rejected, None, door))
     }
 
     /// Looks a token up again if it was checked in another epoch than the one that a decision will be made in.
@@ -122,6 +172,13 @@ impl Gate {
         else {
             return Ok(());
         };
+        if let Some(signed) = &identity.signed {
+            let now =
+                sso::granted(&live.bundle, signed.secret.as_bytes(), &signed.claims).map_err(Rejected::Invalid)?;
+            let is_same = now.caller == token.caller && now.attributes == token.attributes;
+            let changed = || Err(Rejected::Invalid("what it grants has just changed; send it again".to_owned()));
+            return if is_same { self.check_token(token, door) } else { changed() };
+        }
         let stored =
             self.ledger.store().token_by_id(&token.id).map_err(|error| Rejected::Unavailable(error.to_string()))?;
         self.check_token(&stored.ok_or(Rejected::Unknown)?, door)
@@ -144,6 +201,7 @@ impl Gate {
 
     /// Records a request whose sender is not known to be a caller, at a bounded rate.
     pub(crate) fn record_stranger(&self, cause: &'static str, token: Option<&Token>, door: Door) {
+        self.metrics.turned_away(cause);
         self.record_failures(false);
         let mut failures = self.failures.lock();
         failures.window.get_or_insert_with(Instant::now);

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use callgate_ledger::Token;
 use callgate_mcp::{Endpoint, Hub, Upstream};
+use callgate_net::Provider;
 use callgate_policy::Bundle;
 use callgate_sources::Source;
 use parking_lot::RwLock;
 
+use super::auth::Known;
 use crate::Error;
 
 pub(crate) struct Live {
@@ -18,7 +19,8 @@ pub(crate) struct Live {
     pub talks_back: bool,
     upstreams: BTreeMap<String, Arc<Upstream>>,
     sources: BTreeMap<String, Arc<Source>>,
-    pub(super) tokens: RwLock<HashMap<Box<[u8]>, Arc<Token>>>,
+    pub(super) provider: Option<Arc<Provider>>,
+    pub(super) tokens: RwLock<HashMap<Box<[u8]>, Known>>,
 }
 
 impl Live {
@@ -29,6 +31,7 @@ impl Live {
             talks_back: false,
             upstreams: BTreeMap::new(),
             sources: BTreeMap::new(),
+            provider: None,
             tokens: RwLock::default(),
         }
         .successor(hub)
@@ -55,7 +58,9 @@ impl Live {
             Some((name.to_owned(), Source::of(name, entry, bundle.site(), self.source(name))?))
         };
         let sources = bundle.upstreams().filter_map(open).collect();
-        Ok(Self { epoch, bundle, talks_back, upstreams, sources, tokens: RwLock::default() })
+        let provider =
+            bundle.manifest().oidc.as_ref().map(|oidc| Provider::of(oidc, bundle.site(), self.provider.as_ref()));
+        Ok(Self { epoch, provider, bundle, talks_back, upstreams, sources, tokens: RwLock::default() })
     }
 
     pub fn upstream(&self, name: &str) -> Option<&Arc<Upstream>> {

@@ -8,22 +8,27 @@ mod exchange;
 mod hold;
 mod lanes;
 mod live;
+mod metrics;
+mod personal;
 mod release;
 mod reload;
 mod reply;
 mod rounds;
 mod run;
 mod sources;
+mod sso;
+mod traces;
 mod upkeep;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use callgate_ledger::record::{Door, Rejection};
-use callgate_ledger::{Answer, Decided, Ledger, Permit, Store, Submission};
+use callgate_ledger::{Answer, Decided, Ledger, Permit, Phase, Store, Submission};
 use callgate_mcp::{Health, Hub, Notice, Origin, Upstream};
 use callgate_policy::{
-    Bundle, Call, Caller, Decision, Facts, Findings, Reason, Refusal, Step, Tool, View, inspect, placeholders_in,
+    Bundle, Call, Caller, Decision, Facts, Findings, Reason, Refusal, Step, Tool, View, inspect_in_laps,
+    placeholders_in,
 };
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
@@ -40,6 +45,8 @@ pub(crate) use self::rounds::InputRequired;
 pub(crate) use self::run::Admitted;
 use self::run::Route;
 pub use self::sources::vet_sources;
+pub use self::sso::verify_token;
+pub(crate) use self::traces::Parent;
 use crate::mcp::OpenRounds;
 use crate::webhook::Outbox;
 use crate::{Error, resolve};
@@ -52,6 +59,9 @@ pub struct Gate {
     live: RwLock<Arc<Live>>,
     hub: Hub,
     lanes: Arc<lanes::Lanes>,
+    personal: personal::Personal,
+    metrics: Arc<metrics::Metrics>,
+    tracer: Option<traces::Tracer>,
     crowd: Arc<crowd::Crowd>,
     holders: Arc<hold::Holders>,
     outbox: Outbox,
@@ -67,6 +77,7 @@ pub struct Gate {
 pub struct Via<'a> {
     pub(crate) door: Door,
     pub(crate) origin: Origin<'a>,
+    pub(crate) who: Option<&'a Identity>,
     pub(crate) seat: Option<&'a Seat>,
     /// Loses its owner when a client hangs up on a request that goes on without it.
     pub(crate) presence: Option<&'a Weak<()>>,
@@ -83,6 +94,7 @@ impl From<Door> for Via<'_> {
         Self {
             door,
             origin: Origin::default(),
+            who: None,
             seat: None,
             presence: None,
             continued: false,
@@ -115,6 +127,9 @@ impl Gate {
             ledger,
             hub,
             lanes: Arc::default(),
+            personal: personal::Personal::default(),
+            metrics: Arc::default(),
+            tracer: traces::Tracer::from_environment(),
             crowd: Arc::default(),
             holders: Arc::default(),
             outbox: Outbox::default(),
@@ -128,13 +143,19 @@ impl Gate {
     }
 
     /// Judges one request and records the decision. Only what this returns can run it.
-    pub(crate) async fn admit(&self, identity: &Identity, call: Call, via: Via<'_>) -> Result<Admitted, Rejected> {
-        match self.judge(identity, call, None, via).await? {
+    pub(crate) async fn admit(&self, identity: &Identity, mut call: Call, via: Via<'_>) -> Result<Admitted, Rejected> {
+        let span = self.tracer.as_ref().and_then(|tracer| {
+            let live = self.live();
+            let tool = live.bundle.granted_tool(&call);
+            tracer.begin(identity.trace, &mut call, tool).map(Box::new)
+        });
+        let admitted = match self.judge(identity, call, None, via).await? {
             (admitted, Some(call)) if matches!(via.door, Door::McpStdio | Door::McpHttp) => {
-                Box::pin(self.hold(identity, (admitted, call), via)).await
+                Box::pin(self.hold(identity, (admitted, call), via)).await?
             }
-            (admitted, _) => Ok(admitted),
-        }
+            (admitted, _) => admitted,
+        };
+        Ok(admitted.watched(Arc::clone(&self.metrics), span))
     }
 
     /// Makes one decision. A call that is pending comes back with it.
@@ -167,7 +188,7 @@ impl Gate {
         });
         loop {
             self.confirm(identity, &live, via.door)?;
-            let route = self.prepare(&live, &mut submission, via).await;
+            let route = self.prepare(&live, &mut submission, Via { who: Some(identity), ..via }).await;
             let policy = Arc::clone(live.bundle.version());
             let cause = match self.ledger.decide(submission).await {
                 Answer::Decided(decided) => {
@@ -180,6 +201,7 @@ impl Gate {
                     if let (Some(Step::Open(request)), Some(call)) = (&decision.step, &pending) {
                         announce::announce(&self.outbox, &live.bundle, call, request);
                     }
+                    self.metrics.decided(&decision);
                     let place = place.filter(|_| permit.is_some());
                     let clamped = permit.iter().flat_map(|permit| &permit.submission().findings.clamped);
                     let clamped = clamped.map(|one| one.argument.clone()).collect();
@@ -199,6 +221,7 @@ impl Gate {
                 "This call was not run, because it could not be recorded: {cause}. Try again later, or tell the user."
             );
             let decision = Decision::refused(Refusal::new(Reason::RecordUnavailable, message));
+            self.metrics.decided(&decision);
             let judged = Judged { decision, record: None, policy, arguments: None, clamped: Vec::new(), ran: None };
             return Ok((Admitted::new(judged, None, route, None, store), None));
         }
@@ -224,7 +247,7 @@ impl Gate {
                     Err(_) => Default::default(),
                 };
             }
-            *findings = inspect(bundle, call, facts);
+            *findings = inspect_in_laps(bundle, call, facts, &mut self.ledger.timings().laps(Phase::Inspect));
             !facts.crowded
                 && findings.scope.is_none()
                 && findings.data.refusal.is_none()
@@ -236,11 +259,16 @@ impl Gate {
         let upstream =
             if may_run && via.seat.is_some() { tool.and_then(|tool| self.upstream(live, tool, via)) } else { glance };
         let Some((tool, upstream)) = tool.zip(upstream) else {
-            return tool.and_then(|tool| live.source(&tool.upstream)).cloned().map_or(Route::Nowhere, Route::Source);
+            return match tool {
+                Some(tool) if let Some(source) = live.source(&tool.upstream) => Route::Source(Arc::clone(source)),
+                Some(tool) if live.upstream(&tool.upstream).is_some() => Route::Unlinked(tool.upstream.clone()),
+                _ => Route::Nowhere,
+            };
         };
         if may_run && !upstream.is_settled() {
             if !matches!(Box::pin(timeout(tool.timeout, upstream.settle())).await, Ok(Ok(()))) {
-                return Route::Down(tool.upstream.clone());
+                let route = if upstream.endpoint().per_user().is_some() { Route::Unlinked } else { Route::Down };
+                return route(tool.upstream.clone());
             }
             // The tool's present definition is known only now, and the paths may have changed meanwhile.
             examine(submission, Some(&upstream));
@@ -250,11 +278,16 @@ impl Gate {
 
     /// The connection over which this client reaches a tool.
     pub(crate) fn upstream(&self, live: &Live, tool: &Tool, via: Via<'_>) -> Option<Arc<Upstream>> {
-        let shared = live.upstream(&tool.upstream)?;
+        let shared = match live.upstream(&tool.upstream)? {
+            common if common.endpoint().per_user().is_some() => {
+                self.personal.of(via.who?, common.endpoint(), live, &self.hub)?
+            }
+            common => Arc::clone(common),
+        };
         let private = via.seat.zip(via.origin.capabilities).and_then(|(seat, capabilities)| {
             seat.lane(shared.endpoint(), capabilities, (!via.glancing).then_some(&self.hub))
         });
-        Some(private.unwrap_or_else(|| Arc::clone(shared)))
+        Some(private.unwrap_or(shared))
     }
 
     /// Waits a moment for the upstreams behind a caller's tools to say what they offer now.
@@ -325,7 +358,8 @@ impl Gate {
     /// Ends every upstream and writes the last outcomes.
     pub async fn close(&self) {
         self.open_rounds.clear();
-        let upstreams: Vec<_> = self.live().upstreams().cloned().chain(self.lanes.drain()).collect();
+        let upstreams: Vec<_> =
+            self.live().upstreams().cloned().chain(self.lanes.drain()).chain(self.personal.drain()).collect();
         // Lets calls that were just dropped send their cancellations first.
         tokio::time::sleep(Duration::from_millis(2)).await;
         upstreams.iter().for_each(|upstream| upstream.stop());
@@ -338,6 +372,9 @@ impl Gate {
             tracing::warn!("the last checkpoint was not made: {fault}");
         }
         self.outbox.flush().await;
+        if let Some(tracer) = &self.tracer {
+            tracer.flush().await;
+        }
     }
 
     pub(crate) fn changes(&self) -> (watch::Receiver<()>, broadcast::Receiver<Arc<Notice>>) {
@@ -350,7 +387,12 @@ impl Gate {
             let Some(gate) = gate.upgrade() else { return };
             // A failure here is met again, and reported, by the next call.
             let stalling = Arc::clone(&gate);
-            drop(tokio::task::spawn_blocking(move || drop(stalling.refresh())).await);
+            gate.alarms.store_answered.lock().get_or_insert_with(std::time::Instant::now);
+            if tokio::task::spawn_blocking(move || stalling.refresh().is_ok()).await.unwrap_or(false) {
+                *gate.alarms.store_answered.lock() = Some(std::time::Instant::now());
+                gate.probe_log().await;
+            }
+            gate.personal.sweep(&gate.live());
             gate.record_failures(false);
             gate.open_rounds.sweep();
             if gate.lanes.sweep(&gate.live()) {

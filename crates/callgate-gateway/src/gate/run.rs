@@ -11,8 +11,10 @@ use callgate_policy::text::quoted;
 use callgate_sources::Answer;
 
 use super::crowd::Place;
+use super::metrics::Metrics;
 use super::release::Plan;
 use super::rounds::{InputRequired, put_to_client};
+use super::traces::Span;
 use super::{Judged, Ran, Via};
 
 /// A call that has been decided, and holds its permit if it was allowed.
@@ -23,12 +25,15 @@ pub(crate) struct Admitted {
     route: Route,
     store: Arc<Store>,
     _place: Option<Place>,
+    watch: Option<(Arc<Metrics>, Option<Box<Span>>)>,
 }
 
 pub(super) enum Route {
     To(Arc<Upstream>),
     Source(Arc<callgate_sources::Source>),
     Down(String),
+    /// The user has no connection of their own to this upstream.
+    Unlinked(String),
     /// The tool has no upstream that callgate can reach.
     Nowhere,
 }
@@ -41,7 +46,11 @@ impl Admitted {
         place: Option<Place>,
         store: Arc<Store>,
     ) -> Self {
-        Self { judged, permit, route, store, _place: place }
+        Self { judged, permit, route, store, _place: place, watch: None }
+    }
+
+    pub(super) fn watched(self, metrics: Arc<Metrics>, span: Option<Box<Span>>) -> Self {
+        Self { watch: Some((metrics, span)), ..self }
     }
 
     pub(super) fn approval(&self) -> Option<&str> {
@@ -74,7 +83,16 @@ impl Admitted {
         Ok(())
     }
 
-    pub async fn run(self, via: Via<'_>) -> Judged {
+    pub async fn run(mut self, via: Via<'_>) -> Judged {
+        let (watch, judged) = (self.watch.take(), self.dispatch(via).await);
+        if let Some((metrics, span)) = watch {
+            judged.ran.iter().for_each(|ran| metrics.ran(ran.status));
+            span.into_iter().for_each(|span| span.end(&judged));
+        }
+        judged
+    }
+
+    async fn dispatch(self, via: Via<'_>) -> Judged {
         let Some(permit) = self.permit else { return self.judged };
         let clamped = &permit.submission().findings.clamped;
         // A source's result has its notes inside.
@@ -94,6 +112,13 @@ impl Admitted {
                 not_run(permit.spend().2, "in-process", "this tool runs in your own process. Ask /v1/decisions instead")
             }
             Route::Down(name) => unavailable(permit.spend().2, name),
+            Route::Unlinked(name) => {
+                let why = format!(
+                    "upstream {} is unavailable, or your user is not signed in to it. Tell the user",
+                    quoted(name)
+                );
+                not_run(permit.spend().2, "unavailable", &why)
+            }
             Route::To(upstream) => {
                 if via.seat.is_some() {
                     Box::pin(clear_backlog(via)).await;

@@ -17,11 +17,13 @@ const RETENTION_PERIOD: Duration = Duration::from_hours(1);
 /// How far the clock may part from the monotonic one in a tick before that is a jump, or a sleep.
 const LEAP: SignedDuration = SignedDuration::from_mins(5);
 
-/// What `/healthz` reports.
+/// What health, readiness and metrics report.
 #[derive(Default)]
 pub(crate) struct Alarms {
     pub disk_is_low: AtomicBool,
     pub retention_is_paused: AtomicBool,
+    pub reload_failed: AtomicBool,
+    pub store_answered: parking_lot::Mutex<Option<Instant>>,
 }
 
 struct Retention {

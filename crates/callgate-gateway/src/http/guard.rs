@@ -18,8 +18,14 @@ impl Guard {
 
     pub fn check<B>(&self, request: &http::Request<B>) -> Result<(), (&'static str, String)> {
         let text = |value: &http::HeaderValue| quoted(&String::from_utf8_lossy(value.as_bytes()));
-        if let Some(origin) =
-            request.headers().get_all(ORIGIN).iter().find(|origin| !self.knows_origin(origin.as_bytes()))
+        // No page can take over a name that it has no certificate for.
+        let host = request.headers().get(HOST).map(http::HeaderValue::as_bytes);
+        let is_own = |origin: &[u8]| origin.strip_prefix(b"https://").is_some_and(|named| Some(named) == host);
+        if let Some(origin) = request
+            .headers()
+            .get_all(ORIGIN)
+            .iter()
+            .find(|origin| !self.knows_origin(origin.as_bytes()) && !is_own(origin.as_bytes()))
         {
             return Err((
                 "origin-refused",

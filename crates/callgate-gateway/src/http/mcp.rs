@@ -33,7 +33,9 @@ impl Server {
             return Ok(failure(StatusCode::NOT_FOUND, "there is no such upstream"));
         }
         let id = head.headers.get(SESSION_HEADER).filter(|_| !headers::says_modern(&head.headers));
-        let session = match id.map(|id| self.sessions.get(id, &identity.caller, only)) {
+        let session = match id.map(|id| {
+            self.sessions.get(id, &identity.caller, only).or_else(|| self.sessions.resume(id, &identity.caller, only))
+        }) {
             Some(None) => return Ok(failure(StatusCode::NOT_FOUND, "the session is unknown; initialize again")),
             session => session.flatten(),
         };

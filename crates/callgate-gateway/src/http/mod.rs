@@ -4,13 +4,16 @@ mod api;
 mod body;
 mod guard;
 mod headers;
+mod listener;
 mod mcp;
+pub mod openapi;
 mod sessions;
+mod status;
 
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+
 use std::time::Duration;
 
 use callgate_ledger::record::Door;
@@ -20,15 +23,17 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use serde_json::json;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, watch};
-use tokio::time::{sleep, timeout};
+
+use tokio::sync::watch;
+use tokio::time::timeout;
 
 pub use self::api::MAX_TURNS;
 pub use self::body::{Response, Unread, data_stream, json_response, parse as parse_body, problem, read_body};
 pub use self::guard::Guard;
+pub use self::listener::{Listener, Stream, Tls};
 use self::sessions::Sessions;
+pub use self::status::serve_metrics;
+use crate::gate::Parent;
 use crate::{Gate, Identity, Rejected};
 
 /// Further connections wait in the system's backlog.
@@ -47,6 +52,8 @@ pub trait Routes: Send + Sync {
 
     /// The methods that a path takes, if it is one of these.
     fn methods(&self, path: &str) -> Option<&'static str>;
+
+    fn describe(&self) -> Vec<openapi::Operation>;
 
     /// How the clients of a path expect an error.
     fn refusal(&self, path: &str) -> Refuse;
@@ -74,6 +81,7 @@ struct Server {
     gate: Arc<Gate>,
     anonymous: Option<Identity>,
     guard: Guard,
+    is_tls: bool,
     routes: Option<Arc<dyn Routes>>,
     sessions: Sessions,
     /// Everything that shutdown waits for holds a receiver.
@@ -83,32 +91,22 @@ struct Server {
 pub type Request = http::Request<Incoming>;
 
 /// Serves until `stop` completes, then lets the calls that are under way finish.
-pub async fn serve(gate: Arc<Gate>, listener: TcpListener, options: Options, stop: impl Future<Output = ()>) {
-    let on_loopback = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
+pub async fn serve(gate: Arc<Gate>, listener: Listener, options: Options, stop: impl Future<Output = ()>) {
+    let on_loopback = listener.socket.local_addr().is_ok_and(|address| address.ip().is_loopback());
     let server = Arc::new(Server {
+        sessions: Sessions::new(Arc::clone(gate.ledger().store())),
+        is_tls: listener.tls.is_some(),
         gate,
         anonymous: options.anonymous.filter(|_| on_loopback).map(Identity::fixed),
         guard: Guard::new(on_loopback, options.hosts, options.origins),
         routes: options.routes,
-        sessions: Sessions::default(),
+
         busy: watch::Sender::default(),
     });
     let mut connections = tokio::task::JoinSet::new();
-    let accept = async {
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(place) = Arc::clone(&places).acquire_owned().await {
-            while connections.try_join_next().is_some() {}
-            match listener.accept().await {
-                Ok((stream, _)) => drop(connections.spawn(Arc::clone(&server).connection(stream, place))),
-                Err(error) => {
-                    tracing::warn!("a connection could not be accepted: {error}");
-                    sleep(Duration::from_millis(100)).await;
-                }
-            }
-        }
-    };
+    let serving = Arc::clone(&server);
     tokio::select! {
-        () = accept => {}
+        () = listener.accept(MAX_CONNECTIONS, &mut connections, move |stream| Arc::clone(&serving).connection(stream)) => {}
         () = stop => {}
     }
     drop(listener);
@@ -118,8 +116,7 @@ pub async fn serve(gate: Arc<Gate>, listener: TcpListener, options: Options, sto
 }
 
 impl Server {
-    async fn connection(self: Arc<Self>, stream: TcpStream, _place: tokio::sync::OwnedSemaphorePermit) {
-        drop(stream.set_nodelay(true));
+    async fn connection(self: Arc<Self>, stream: Box<dyn Stream>) {
         let (_busy, mut draining) = (self.busy(), self.gate.draining.subscribe());
         let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(self.route(request).await) });
         let mut builder = http1::Builder::new();
@@ -144,7 +141,21 @@ impl Server {
             "/v1/calls" => (Door::Api, "POST"),
             "/v1/decisions" => (Door::Decisions, "POST"),
             "/v1/tools" => (Door::Api, "GET"),
-            "/healthz" => return self.health(),
+            "/healthz" => return status::health(&self.gate),
+            "/readyz" => return status::readiness(&self.gate),
+            "/openapi.json" => {
+                return json_response(
+                    StatusCode::OK,
+                    openapi::of_agents(self.routes.as_ref().map(|routes| routes.describe()).unwrap_or_default())
+                        .to_string()
+                        .into(),
+                );
+            }
+            path if path.starts_with(status::METADATA)
+                && let Some(metadata) = status::resource_metadata(&self.gate, &request, self.is_tls) =>
+            {
+                return metadata;
+            }
             path if let Some(methods) = self.routes.as_ref().and_then(|routes| routes.methods(path)) => {
                 (Door::Assistant, methods)
             }
@@ -153,7 +164,7 @@ impl Server {
                 return problem(
                     StatusCode::NOT_FOUND,
                     "not-found",
-                    "the paths are /mcp, /v1/calls, /v1/decisions, /v1/tools, /v1/exchanges, /v1/ask, /v1/chat/completions, /v1/models, /chat and /healthz",
+                    "the paths are /mcp, /v1/calls, /v1/decisions, /v1/tools, /v1/exchanges, /v1/ask, /v1/chat/completions, /v1/models, /chat, /openapi.json, /healthz and /readyz",
                 );
             }
         };
@@ -167,15 +178,17 @@ impl Server {
             self.gate.record_stranger(cause, None, door);
             return refuse(StatusCode::FORBIDDEN, cause, &message);
         }
-        let identity = match self.identify(request.headers(), door) {
+        let mut identity = match self.identify(request.headers(), door).await {
             Ok(identity) => identity,
             Err(rejected) => {
+                let challenge = status::challenge(&self.gate, &request, self.is_tls);
                 if !request.headers().contains_key(EXPECT) {
                     Box::pin(body::skip(request.into_body())).await;
                 }
-                return turn_away(&rejected, refuse);
+                return turn_away(&rejected, refuse, challenge);
             }
         };
+        identity.trace = request.headers().get("traceparent").and_then(|value| Parent::parse(value.to_str().ok()?));
         let answer = match (door, request.method()) {
             (_, method) if !methods.split(", ").any(|allowed| allowed == method) => {
                 let mut response =
@@ -190,25 +203,15 @@ impl Server {
             (_, &Method::GET) => Box::pin(self.list_tools(&identity)).await,
             _ => self.call(identity, door, request).await,
         };
-        answer.unwrap_or_else(|rejected| turn_away(&rejected, refuse))
+        answer.unwrap_or_else(|rejected| turn_away(&rejected, refuse, None))
     }
 
     /// A token that is sent is always checked, even where none is needed.
-    fn identify(&self, headers: &HeaderMap, door: Door) -> Result<Identity, Rejected> {
+    async fn identify(&self, headers: &HeaderMap, door: Door) -> Result<Identity, Rejected> {
         match (headers.get(AUTHORIZATION), &self.anonymous) {
             (None, Some(anonymous)) => Ok(anonymous.clone()),
-            _ => self.gate.authenticate(bearer(headers), door),
+            _ => self.gate.authenticate(bearer(headers), door).await,
         }
-    }
-
-    /// Whether the process serves. A log that cannot be written is reported, and mends without a restart.
-    fn health(&self) -> Response {
-        let log = if self.gate.ledger().fault().is_some() { "unavailable" } else { "ok" };
-        let alarms = &self.gate.alarms;
-        let disk = if alarms.disk_is_low.load(Ordering::Relaxed) { "low" } else { "ok" };
-        let retention = if alarms.retention_is_paused.load(Ordering::Relaxed) { "paused" } else { "ok" };
-        let health = json!({ "status": "ok", "log": log, "disk": disk, "retention": retention });
-        json_response(StatusCode::OK, health.to_string().into())
     }
 }
 
@@ -218,13 +221,15 @@ pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
     scheme.eq_ignore_ascii_case(b"bearer ").then(|| secret.trim_ascii())
 }
 
-fn turn_away(rejected: &Rejected, refuse: Refuse) -> Response {
-    let (status, challenge) = match rejected {
-        Rejected::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
-        Rejected::Missing => (StatusCode::UNAUTHORIZED, Some("Bearer")),
-        _ => (StatusCode::UNAUTHORIZED, Some("Bearer error=\"invalid_token\"")),
-    };
-    let mut response = refuse(status, rejected.code(), &rejected.to_string());
-    response.headers_mut().extend(challenge.map(|challenge| (WWW_AUTHENTICATE, HeaderValue::from_static(challenge))));
+fn turn_away(rejected: &Rejected, refuse: Refuse, provider: Option<String>) -> Response {
+    if matches!(rejected, Rejected::Unavailable(_) | Rejected::NoProvider) {
+        return refuse(StatusCode::SERVICE_UNAVAILABLE, rejected.code(), &rejected.to_string());
+    }
+    let error = (*rejected != Rejected::Missing).then(|| "error=\"invalid_token\"".to_owned());
+    let challenge = format!("Bearer {}", Vec::from_iter(error.into_iter().chain(provider)).join(", "));
+    let mut response = refuse(StatusCode::UNAUTHORIZED, rejected.code(), &rejected.to_string());
+    response
+        .headers_mut()
+        .extend(HeaderValue::from_str(challenge.trim_end()).ok().map(|challenge| (WWW_AUTHENTICATE, challenge)));
     response
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use callgate_ledger::Store;
 use callgate_policy::Caller;
 use http::HeaderValue;
 use parking_lot::RwLock;
@@ -14,8 +15,8 @@ use crate::mcp::Client;
 /// Beyond this, the busiest caller's oldest sessions are forgotten. Their clients get 404 and start anew.
 const MAX_SESSIONS: usize = 50_000;
 
-#[derive(Default)]
 pub(super) struct Sessions {
+    store: Arc<Store>,
     all: RwLock<HashMap<HeaderValue, Arc<Session>>>,
     clock: AtomicU64,
 }
@@ -29,16 +30,39 @@ pub(super) struct Session {
 }
 
 impl Sessions {
+    pub fn new(store: Arc<Store>) -> Self {
+        Self { store, all: RwLock::default(), clock: AtomicU64::default() }
+    }
+
     pub fn open(&self, caller: &Arc<Caller>, client: Arc<Client>) -> Option<HeaderValue> {
-        let id = HeaderValue::try_from(callgate_ledger::random_id().ok()?).ok()?;
+        let name = format!("{}.{}", self.store.node(), callgate_ledger::random_id().ok()?);
+        let id = HeaderValue::try_from(format!("{name}.{}", self.tag(&name, caller, client.only.as_deref()).to_hex()))
+            .ok()?;
+        self.keep(&id, caller, client);
+        Some(id)
+    }
+
+    /// Takes up a session that another node of the store opened for this caller.
+    pub fn resume(&self, id: &HeaderValue, caller: &Arc<Caller>, only: Option<&str>) -> Option<Arc<Session>> {
+        let (name, tag) = id.to_str().ok()?.rsplit_once('.')?;
+        let is_theirs = !name.starts_with(&*self.store.node())
+            && tag.parse().is_ok_and(|tag: blake3::Hash| tag == self.tag(name, caller, only));
+        is_theirs.then(|| self.keep(id, caller, Client::resumed(only)))
+    }
+
+    fn tag(&self, name: &str, Caller { agent, user, task }: &Caller, only: Option<&str>) -> blake3::Hash {
+        let [user, task] = [user, task].map(|part| part.as_deref().unwrap_or_default());
+        self.store.tag(&["mcp-session", name, agent, user, task, only.unwrap_or_default()])
+    }
+
+    fn keep(&self, id: &HeaderValue, caller: &Arc<Caller>, client: Arc<Client>) -> Arc<Session> {
         let session =
             Session { caller: Arc::clone(caller), used: self.tick().into(), client, stream: watch::Sender::default() };
         let mut all = self.all.write();
         if all.len() >= MAX_SESSIONS {
             make_room(&mut all);
         }
-        all.insert(id.clone(), Arc::new(session));
-        Some(id)
+        Arc::clone(all.entry(id.clone()).or_insert(session.into()))
     }
 
     /// Another caller's session looks like none.

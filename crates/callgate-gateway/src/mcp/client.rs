@@ -72,6 +72,13 @@ impl Client {
         Arc::new(Self { only, lasting_seat, ..Self::default() })
     }
 
+    /// One whose handshake was with another node, so that nothing is known of its capabilities.
+    pub fn resumed(only: Option<&str>) -> Arc<Self> {
+        let client = Self::new(only.map(str::to_owned), None);
+        client.set_profile(Profile::default());
+        client
+    }
+
     pub(super) fn profile(&self) -> Profile {
         self.handshake.borrow().clone().unwrap_or_default()
     }

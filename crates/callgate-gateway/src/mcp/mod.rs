@@ -131,6 +131,7 @@ impl Sender {
         Via {
             door: self.door,
             origin,
+            who: Some(&self.identity),
             seat: profile.seat.as_deref(),
             presence: self.presence.as_ref(),
             continued: false,

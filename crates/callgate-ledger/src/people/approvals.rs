@@ -63,6 +63,11 @@ impl Store {
         select(&db, &self.keys, "true ORDER BY seq DESC LIMIT ?", values![limit])
     }
 
+    pub fn pending_approvals(&self) -> Result<i64, Error> {
+        let query = "SELECT count(*) FROM approvals WHERE live_until > ? AND live_until > 0 AND status = 'pending'";
+        self.reader.lock().one(query, values![Timestamp::now().as_millisecond()])
+    }
+
     /// Nothing unless the request still waits for its answer; then a number that rises when an approval for a limited
     /// time comes to cover its tool and targets.
     pub fn waiting_mark(&self, id: &str) -> Result<Option<i64>, Error> {

@@ -2,6 +2,7 @@
 //! door.
 
 use callgate_policy::Person;
+use callgate_policy::manifest::Role;
 use jiff::Timestamp;
 
 use crate::chain::{Extras, Transaction};
@@ -11,10 +12,6 @@ use crate::tokens::mint;
 use crate::{Error, Store, sha256};
 
 const COLUMNS: &str = "SELECT id, name, role, expires, revoked FROM operators";
-
-callgate_policy::words! {
-    Role { Viewer = "viewer", Approver = "approver", Auditor = "auditor", Admin = "admin" }
-}
 
 callgate_policy::words! {
     /// How an operator's act arrived.
@@ -28,6 +25,8 @@ pub struct Operator {
     pub via: Via,
     /// They hold the state folder and showed no token.
     pub local: bool,
+    /// Those that the identity provider vouched for.
+    pub groups: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -39,24 +38,13 @@ pub struct OperatorToken {
     pub revoked: bool,
 }
 
-impl Role {
-    /// Whether it may read requests with their arguments, and answer them.
-    pub fn approves(self) -> bool {
-        matches!(self, Self::Approver | Self::Admin)
-    }
-
-    pub fn reads_payloads(self) -> bool {
-        matches!(self, Self::Auditor | Self::Admin)
-    }
-}
-
 impl Operator {
     pub fn local(name: String, via: Via) -> Self {
-        Self { name, role: Role::Admin, via, local: true }
+        Self { name, role: Role::Admin, via, local: true, groups: Vec::new() }
     }
 
     pub fn person(&self) -> Person {
-        Person { name: self.name.clone(), local: self.local }
+        Person { name: self.name.clone(), local: self.local, groups: self.groups.clone() }
     }
 
     pub(crate) fn require(&self, allowed: bool, role: Role) -> Result<(), Error> {
@@ -101,7 +89,7 @@ impl Store {
     pub fn operator(&self, secret: &[u8], via: Via) -> Result<Option<Operator>, Error> {
         let token = OperatorToken::find(&self.reader.lock(), "hash", &sha256(secret))?;
         let valid = token.filter(|token| !token.revoked && token.expires > Timestamp::now());
-        Ok(valid.map(|OperatorToken { name, role, .. }| Operator { name, role, via, local: false }))
+        Ok(valid.map(|OperatorToken { name, role, .. }| Operator { name, role, via, local: false, groups: Vec::new() }))
     }
 
     pub fn record_failed_sign_ins(&self, count: u64) -> Result<(), Error> {

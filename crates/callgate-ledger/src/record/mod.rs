@@ -116,23 +116,23 @@ pub enum Door {
     Console,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Status {
-    Ok,
-    /// Released with fewer rows than it had.
-    Cut,
-    /// The tool ran and reported a failure.
-    Error,
-    /// The call is known not to have reached the tool.
-    NotRun,
-    /// The server needs more input, and the request goes on in another round.
-    InputRequired,
-    /// This round's input was handed to the call that an earlier round began, whose outcome holds the result.
-    Continued,
-    Withheld,
-    Unknown,
-    Delegated,
+callgate_policy::words! {
+    Status {
+        Ok = "ok",
+        /// Released with fewer rows than it had.
+        Cut = "cut",
+        /// The tool ran and reported a failure.
+        Error = "error",
+        /// The call is known not to have reached the tool.
+        NotRun = "not-run",
+        /// The server needs more input, and the request goes on in another round.
+        InputRequired = "input-required",
+        /// This round's input was handed to the call that an earlier round began, whose outcome holds the result.
+        Continued = "continued",
+        Withheld = "withheld",
+        Unknown = "unknown",
+        Delegated = "delegated",
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -259,6 +259,9 @@ pub struct TokenChange<'a> {
 pub struct Login {
     pub operator: String,
     pub upstream: String,
+    /// The pseudonym of the user whose sign-in it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 impl Body for Login {

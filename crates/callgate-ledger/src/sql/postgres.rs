@@ -96,7 +96,11 @@ impl Session {
         }
     }
 
+    /// Outside a transaction nothing would follow to send it, so it goes at once.
     pub fn queue(&mut self, sql: &str, values: Values<'_>) -> Result<(), Error> {
+        if !self.in_transaction {
+            return self.each(sql, values, &mut |_| Ok(false)).map(drop);
+        }
         self.with_link(|link| {
             link.put(sql, values, false);
             if link.unanswered < MOST_UNANSWERED { Ok(()) } else { link.answer(&mut |_| Ok(false)).map(drop) }
@@ -122,7 +126,10 @@ impl Session {
 
     /// One row's lock orders the commits of all nodes. Its statement goes out with the transaction's first read.
     pub fn begin(&mut self) -> Result<(), Error> {
-        self.queue("BEGIN", &[])?;
+        self.with_link(|link| {
+            link.put("BEGIN", &[], false);
+            Ok(())
+        })?;
         self.in_transaction = true;
         self.queue("SELECT FROM node FOR UPDATE", &[])
     }

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Instant;
 
-use callgate_policy::{Caller, Case, Decision, EVALUATOR, Reason, Refusal, decide, settle};
+use callgate_policy::{Caller, Case, Decision, EVALUATOR, Reason, Refusal, decide_in_laps, settle};
 
 use super::queue::{Queue, Settling, Work};
 use super::states::States;
@@ -13,7 +14,7 @@ use crate::chain::{Extras, Transaction};
 use crate::payload::Salt;
 use crate::people::approvals;
 use crate::record::{self, Door, Links, RecordId, Status};
-use crate::{Error, Payload, Permit, Store, vault};
+use crate::{Error, Payload, Permit, Phase, Store, Timings, vault};
 
 pub(super) struct Writer {
     store: Arc<Store>,
@@ -47,9 +48,16 @@ impl Writer {
     }
 
     fn commit(&mut self) {
+        let (began, mut written, timings) = (Instant::now(), None, &self.queue.timings);
         let attempt = catch_unwind(AssertUnwindSafe(|| {
-            self.store.chain.lock().transaction(|log| write(log, &self.work, &mut self.states))
+            self.store.chain.lock().transaction(|log| {
+                write(log, &self.work, &mut self.states, timings).inspect(|_| written = Some(Instant::now()))
+            })
         }));
+        if let Some(written) = written {
+            timings.flushes.observe(written.elapsed().as_secs_f64());
+            timings.commits.observe(began.elapsed().as_secs_f64());
+        }
         let disk_is_full = matches!(&attempt, Ok(Err(error)) if error.is_disk_full());
         let result = attempt
             .map_err(|_| "the log's writer failed".to_owned())
@@ -112,7 +120,7 @@ impl Writer {
 /// Whether each settled result may be released, each utterance's record, and each call's decision, or nothing for a call that is stale.
 type Committed = (Vec<Result<(), Refusal>>, Vec<RecordId>, Vec<Option<Written>>);
 
-fn write(log: &mut Transaction<'_>, work: &Work, states: &mut States) -> Result<Committed, Error> {
+fn write(log: &mut Transaction<'_>, work: &Work, states: &mut States, timings: &Timings) -> Result<Committed, Error> {
     let settling = work.settlings.iter().map(|settling| &settling.settlement.caller);
     states.begin(log, work.calls.iter().map(|(submission, _)| &submission.call.caller).chain(settling))?;
     let epoch = log.epoch();
@@ -139,8 +147,10 @@ fn write(log: &mut Transaction<'_>, work: &Work, states: &mut States) -> Result<
         log.append_with_payload(rejection, Extras::default(), &payload)?;
     }
     let said = work.utterances.iter().map(|(utterance, _)| utterance.append(log)).collect::<Result<_, _>>()?;
-    let written =
-        work.calls.iter().map(|(call, _)| (call.epoch == epoch).then(|| write_decision(log, call, states)).transpose());
+    let written = work
+        .calls
+        .iter()
+        .map(|(call, _)| (call.epoch == epoch).then(|| write_decision(log, call, states, timings)).transpose());
     let written = written.collect::<Result<_, _>>()?;
     states.save(log, work.calls.is_empty() && work.settlings.is_empty()).map(|()| (verdicts, said, written))
 }
@@ -165,13 +175,21 @@ fn write_settled(
     settling.ended.append(log, &outcome, extras).map(|()| verdict)
 }
 
-fn write_decision(log: &mut Transaction<'_>, submission: &Submission, states: &mut States) -> Result<Written, Error> {
+fn write_decision(
+    log: &mut Transaction<'_>,
+    submission: &Submission,
+    states: &mut States,
+    timings: &Timings,
+) -> Result<Written, Error> {
     let Submission { bundle, call, facts, findings, .. } = submission;
     let (now, salt) = (bundle.moment(log.now()), log.salt()?);
     let granted = bundle.granted_tool(call);
     let (recalled, slot) = states.recall(log, submission, granted)?;
-    let (mut decision, next) =
-        decide(bundle, &Case { call, facts, findings, state: &slot.state, recalled: &recalled, now });
+    let (mut decision, next) = decide_in_laps(
+        bundle,
+        &Case { call, facts, findings, state: &slot.state, recalled: &recalled, now },
+        &mut timings.laps(Phase::Decide),
+    );
     if let Some((step, tool)) = decision.step.as_mut().zip(granted) {
         approvals::take_step(log, step, (&slot.session, tool), submission, &recalled)?;
     }

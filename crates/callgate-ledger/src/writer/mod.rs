@@ -107,6 +107,10 @@ impl Ledger {
         answer.unwrap_or_else(|| Err("the log did not answer".to_owned()))
     }
 
+    pub fn timings(&self) -> &crate::Timings {
+        &self.queue.timings
+    }
+
     /// Why the last attempt to write failed, if it did.
     pub fn fault(&self) -> Option<String> {
         self.queue.fault.lock().clone()

@@ -24,6 +24,7 @@ pub(crate) struct Queue {
     state: Mutex<State>,
     wake: Condvar,
     pub(super) results: Allowance,
+    pub(super) timings: crate::Timings,
     pub(super) fault: Mutex<Option<String>>,
 }
 

@@ -56,6 +56,7 @@ impl States {
         if self.swept.is_none_or(|swept| swept.elapsed() > Duration::from_hours(1)) {
             self.swept = Some(Instant::now());
             vault::forget_ended(log)?;
+            crate::Token::forget_expired(log)?;
         }
         let missing = foldhash::HashSet::from_iter(callers.filter(|caller| !self.slots.contains_key(*caller)));
         if !missing.is_empty() {
@@ -126,6 +127,8 @@ impl States {
 
     /// `quiet` says that no call is waiting, and that this commit may be the last for a while.
     pub fn save(&mut self, log: &mut Transaction<'_>, quiet: bool) -> Result<(), Error> {
+        // Where others write too, what is kept here may be dropped before the next commit.
+        let quiet = quiet || log.follows_other_writes();
         if !self.counted.is_empty() && (quiet || self.counts_written.is_none_or(|at| at.elapsed() > COUNT_DELAY)) {
             self.counts_written = Some(Instant::now());
             self.changed.append(&mut self.counted);

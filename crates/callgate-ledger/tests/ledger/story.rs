@@ -141,7 +141,7 @@ impl Story {
             .keep_secret(
                 &callgate_ledger::SecretName { name: "shop".into(), user: None },
                 "none",
-                Some(&Login { operator: "operator".into(), upstream: "shop".into() }),
+                Some(&Login { operator: "operator".into(), upstream: "shop".into(), user: None }),
             )
             .unwrap();
         self.control(Control::Elevate(caller("anna"), HOUR));

@@ -21,6 +21,7 @@ use crate::router::Router;
 use crate::wire::meta::{REVISION_HEADER, SESSION_HEADER};
 use crate::wire::{Frame, Reply, Revision, RpcError};
 use crate::{Failure, MAX_RESULT_BYTES};
+use callgate_policy::manifest::PerUser;
 
 const NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -84,7 +85,7 @@ impl Transport {
         {
             self.session.get_or_init(|| session.clone());
         }
-        if status.is_success() && is_event_stream(&response) {
+        if status.is_success() && response.is_event_stream() {
             return Box::pin(self.read_stream(id, response)).await;
         }
         let body = response.bytes(MAX_RESULT_BYTES).await?;
@@ -225,7 +226,11 @@ impl Transport {
 
     /// Closes the connection, so that the next one reads its credentials anew.
     fn unauthorized(&self, cause: &str) -> Failure {
-        let cause = format!("{cause}; check its `headers`, or run `callgate login {}`", self.name);
+        let cause = match self.credential.as_ref().and_then(|credential| credential.per_user()) {
+            Some(PerUser::Exchange) => format!("a user's token was not exchanged, or not taken: {cause}"),
+            Some(PerUser::Grant) => format!("{cause}; run `callgate login {} --user NAME`", self.name),
+            None => format!("{cause}; check its `headers`, or run `callgate login {}`", self.name),
+        };
         self.router.close(&cause);
         Failure::NotSent(cause)
     }
@@ -238,9 +243,4 @@ fn blames_session(body: &[u8]) -> bool {
 
 fn target_of(url: &Url) -> Option<Uri> {
     url[Position::BeforePath..Position::AfterQuery].parse().ok()
-}
-
-pub(crate) fn is_event_stream(response: &Response) -> bool {
-    let kind = response.head.headers.get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..17));
-    kind.is_some_and(|kind| kind.eq_ignore_ascii_case(b"text/event-stream"))
 }

@@ -9,7 +9,7 @@ use http::{HeaderName, HeaderValue, Method, StatusCode};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::{Transport, is_event_stream};
+use super::Transport;
 use crate::Failure;
 use crate::wire::sse::Events;
 use crate::wire::{Frame, Reply};
@@ -100,7 +100,7 @@ impl Transport {
         let from = from.map(|id| (HeaderName::from_static("last-event-id"), id));
         let response = self.send(Method::GET, Bytes::new(), from.as_slice()).await?;
         match response.head.status {
-            status if status.is_success() && is_event_stream(&response) => Ok(response),
+            status if status.is_success() && response.is_event_stream() => Ok(response),
             StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST if self.has_session() => Err(Failure::Expired),
             status if status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED => {
                 Err(Failure::Lost(status.to_string()))

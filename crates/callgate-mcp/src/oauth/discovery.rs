@@ -1,6 +1,7 @@
 //! Finds an upstream's authorization server, by RFC 9728 and RFC 8414 as MCP prescribes.
 
 use bytes::Bytes;
+use callgate_net::fetch::{fetch, secure, text};
 use callgate_policy::manifest::is_loopback;
 use callgate_policy::text::quoted;
 use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
@@ -8,7 +9,6 @@ use http::{Method, Request};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{fetch, secure, text};
 use crate::endpoint::Remote;
 use crate::wire::{self, Object, Revision};
 
@@ -17,7 +17,7 @@ pub(super) struct Discovered {
     pub resource: String,
     pub scopes: Vec<String>,
     pub issuer: String,
-    metadata: Object,
+    pub metadata: Object,
 }
 
 impl Discovered {

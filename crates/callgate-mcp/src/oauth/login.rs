@@ -4,11 +4,9 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use aws_lc_rs::digest::{SHA256, digest};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use callgate_ledger::{Store, random_id, record};
+use callgate_net::fetch::{ask_for_code, fetch, text, wants_secret_in_body};
 use callgate_policy::text::quoted;
 use http::header::CONTENT_TYPE;
 use http::{Method, Request, Response, StatusCode};
@@ -19,7 +17,7 @@ use tokio::sync::mpsc;
 use url::Url;
 
 use super::discovery::Discovered;
-use super::{Grant, fetch, secret_name, text};
+use super::{Grant, secret_name};
 use crate::Endpoint;
 use crate::endpoint::{Remote, Way};
 
@@ -56,12 +54,11 @@ impl Login {
         {
             scopes.push("offline_access".to_owned());
         }
-        let (scope, methods) = (scopes.join(" "), "token_endpoint_auth_methods_supported");
+        let scope = scopes.join(" ");
         let mut grant = Grant {
             token_endpoint: server.endpoint(remote, "token_endpoint")?.into(),
             resource: server.resource.clone(),
-            secret_in_body: server.supports(methods, "client_secret_post")
-                && !server.supports(methods, "client_secret_basic"),
+            secret_in_body: wants_secret_in_body(&server.metadata),
             ..Grant::default()
         };
         match &remote.oauth.client_id {
@@ -71,20 +68,14 @@ impl Login {
         let random = || random_id().map_err(|error| error.to_string());
         let (state, verifier) = (random()?, random()? + &random()?);
         let mut url = server.endpoint(remote, "authorization_endpoint")?;
-        url.query_pairs_mut()
-            .extend_pairs([
-                ("response_type", "code"),
-                ("client_id", &grant.client_id),
-                ("redirect_uri", &redirect),
-                ("state", &state),
-            ])
-            .extend_pairs([
-                ("code_challenge_method", "S256"),
-                ("code_challenge", &URL_SAFE_NO_PAD.encode(digest(&SHA256, verifier.as_bytes()))),
-            ])
-            .extend_pairs(
-                [("resource", &grant.resource), ("scope", &scope)].into_iter().filter(|(_, value)| !value.is_empty()),
-            );
+        let fields = [
+            ("client_id", &*grant.client_id),
+            ("redirect_uri", &redirect),
+            ("state", &state),
+            ("resource", &grant.resource),
+            ("scope", &scope),
+        ];
+        ask_for_code(&mut url, &verifier, &fields);
         Ok(Self {
             url,
             upstream: endpoint.name.clone(),
@@ -123,11 +114,19 @@ impl Login {
             ("redirect_uri", &self.redirect),
             ("code_verifier", &self.verifier),
         ];
-        self.grant.obtain(&self.remote, &fields).await?;
+        self.grant.obtain(&self.remote, self.remote.ca.as_deref(), &fields).await?;
         let name = secret_name(&self.upstream, &self.remote);
         let _lock = store.lock_secret(&name).map_err(|error| error.to_string())?;
         store
-            .keep_secret(&name, &self.grant.to_text(), Some(&record::Login { operator, upstream: self.upstream }))
+            .keep_secret(
+                &name,
+                &self.grant.to_text(),
+                Some(&record::Login {
+                    operator,
+                    upstream: self.upstream,
+                    user: name.user.as_deref().map(|user| store.user_pseudonym(user)),
+                }),
+            )
             .map_err(|error| error.to_string())
     }
 

@@ -128,7 +128,11 @@ impl Upstream {
         &self.0.endpoint.name
     }
 
+    /// An upstream where each user has a connection of their own makes no common one.
     pub fn start(&self) {
+        if self.0.endpoint.per_user().is_some() && self.0.endpoint.principal().is_none() {
+            return;
+        }
         self.0.started.call_once(|| drop(tokio::spawn(Arc::clone(&self.0).supervise())));
     }
 

@@ -33,6 +33,9 @@ pub struct Person {
     /// They hold the state folder and showed no token, so their name is only their own word.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub local: bool,
+    /// Those that the identity provider vouched for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -148,7 +151,12 @@ impl Quorum {
     pub fn has_member(&self, person: &Person, bundle: &Bundle) -> Result<(), String> {
         let Some(group) = &self.group else { return Ok(()) };
         let members: Vec<_> = bundle.manifest().members(group).collect();
+        let is_providers = bundle.manifest().provider_groups().contains(group);
         match members.as_slice() {
+            _ if is_providers && person.groups.contains(group) => Ok(()),
+            [] if is_providers => {
+                Err(format!("it needs a member of group {}, signed in with the identity provider", quoted(group)))
+            }
             [] if person.local => Ok(()),
             [] => Err(format!("it needs group {}, which has no members in the manifest", quoted(group))),
             _ if person.local => Err(format!("it needs a member of group {}, who must show a token", quoted(group))),

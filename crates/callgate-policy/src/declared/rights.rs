@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::manifest::TargetKind;
-use crate::text::{closest, quoted};
-use crate::{Attributes, Bundle, Call, Facts, Findings, Problem, Problems, Reason, Refusal, Target, Tool};
+use crate::text::{closest, quoted, suggestion};
+use crate::{Attributes, Bundle, Call, Caller, Facts, Findings, Problem, Problems, Reason, Refusal, Target, Tool};
 
 /// Binds the user's values, and names the tables that the statement reads.
 pub(crate) fn inspect(
@@ -16,7 +16,13 @@ pub(crate) fn inspect(
     facts: &Facts,
     findings: &mut Findings,
 ) -> Result<(), Refusal> {
-    let Some(declared) = &tool.runs else { return Ok(()) };
+    let Some(declared) = &tool.runs else {
+        let is_personal =
+            || bundle.manifest().upstream.get(tool.upstream.as_str()).is_some_and(|entry| entry.per_user().is_some());
+        let nobody =
+            || Refusal::new(Reason::ScopeUser, "This tool runs only as a named user, and your credential names none.");
+        return if call.caller.user.is_none() && is_personal() { Err(nobody()) } else { Ok(()) };
+    };
     let table = |name: &String| Target { kind: TargetKind::Table, field: "statement".to_owned(), value: name.clone() };
     findings.targets.extend(declared.tables.iter().map(table));
     let Some(scope) = &declared.scope else { return Ok(()) };
@@ -28,8 +34,12 @@ pub(crate) fn inspect(
         .user
         .as_deref()
         .ok_or_else(|| refuse("This tool answers only for a named user, and your credential names none.".into()))?;
-    findings.bound =
-        facts.attributes.get(&scope.attribute).cloned().unwrap_or_else(|| bundle.attribute(user, &scope.attribute));
+    findings.bound = match facts.attributes.get(&scope.attribute) {
+        _ if scope.attribute == "groups" => {
+            bundle.groups_of(user, &facts.attributes).into_iter().map(Value::from).collect()
+        }
+        given => given.cloned().unwrap_or_else(|| bundle.attribute(user, &scope.attribute)),
+    };
     if findings.bound.is_empty() {
         return Err(refuse(format!("Your user has been given no {}.", quoted(&scope.attribute))));
     }
@@ -59,6 +69,28 @@ impl Bundle {
         match self.manifest().user.get(user) {
             Some(user) if name == "groups" => user.groups.iter().map(|group| group.as_str().into()).collect(),
             user => user.and_then(|user| user.attributes.get(name)).map(|values| values.0.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// A user's groups, by the manifest and by their credential.
+    pub fn groups_of<'a>(&'a self, user: &str, attributes: &'a Attributes) -> BTreeSet<&'a str> {
+        let own = self.manifest().user.get(user).into_iter().flat_map(|user| &user.groups).map(String::as_str);
+        own.chain(attributes.get("groups").into_iter().flatten().filter_map(Value::as_str)).collect()
+    }
+
+    /// Whether a token may be issued for this caller with these attributes.
+    pub fn check_credential(&self, caller: &Caller, attributes: &Attributes) -> Result<(), String> {
+        self.check_caller(caller)?;
+        let known = BTreeSet::from_iter(self.scope_attributes().chain(["groups"]));
+        let is_plain = |value: &Value| value.is_number() || value.as_str().is_some_and(|text| !text.is_empty());
+        match attributes.keys().find(|name| !known.contains(name.as_str())) {
+            Some(name) => Err(format!("no tool is scoped by {}; {}", quoted(name), suggestion(name, known))),
+            None if caller.user.as_deref() == Some("") => Err("the user's name is empty".to_owned()),
+            None if caller.user.is_none() && !attributes.is_empty() => Err("attributes need a user".to_owned()),
+            None if !attributes.values().flatten().all(is_plain) => {
+                Err("an attribute holds text or numbers".to_owned())
+            }
+            None => Ok(()),
         }
     }
 

@@ -4,6 +4,7 @@ mod assistant;
 mod data;
 pub mod http;
 mod log;
+mod oidc;
 mod people;
 mod source;
 mod store;
@@ -20,10 +21,11 @@ pub use self::assistant::{Assistant, Language, ToolCalls};
 pub use self::data::{Budget, Detect, Exception, Exceptions, Label};
 pub use self::http::Request;
 pub use self::log::{Age, Checkpoints, Log};
-pub use self::people::{Approvals, Axis, Bounded, Consent, Quorum, Risk, Webhook};
+pub use self::oidc::{Oidc, Operators, TokenClaims};
+pub use self::people::{Approvals, Axis, Bounded, Consent, Quorum, Risk, Role, Webhook};
 pub use self::source::{Attribute, Mirror, MirroredTable, Range, RowScope, SourceKind, TimeFormat};
 pub use self::store::Store;
-pub use self::upstream::{OAuth, Relay, Setting, Upstream, is_loopback, names_a_secret};
+pub use self::upstream::{OAuth, PerUser, Relay, Setting, Upstream, is_loopback, is_secure, names_a_secret};
 use crate::source::File;
 use crate::text::{closest, quoted, suggestion};
 use crate::words;
@@ -45,6 +47,7 @@ pub struct Manifest {
     pub risk: Risk,
     pub log: Log,
     pub store: Option<Store>,
+    pub oidc: Option<Oidc>,
     pub assistant: Option<Assistant>,
 }
 
@@ -284,6 +287,14 @@ impl Manifest {
             if let Err(problem) = upstream.check(file, name) {
                 problems.push(problem);
             }
+            if upstream.per_user() == Some(PerUser::Exchange)
+                && manifest.oidc.as_ref().is_none_or(|oidc| oidc.audience.is_none())
+            {
+                problems.push(file.problem(
+                    name.span(),
+                    "this upstream exchanges users' tokens, which needs [oidc] with an `audience`",
+                ));
+            }
         }
         if let Err(problem) = manifest.approvals.check(file).and_then(|()| manifest.log.check(file)) {
             problems.push(problem);
@@ -295,6 +306,9 @@ impl Manifest {
         if let Some(Err(problem)) = manifest.store.as_ref().map(|store| store.check(file)) {
             problems.push(problem);
         }
+        if let Some(Err(problem)) = manifest.oidc.as_ref().map(|oidc| oidc.check(file, &manifest.agent)) {
+            problems.push(problem);
+        }
         problems.or(manifest)
     }
 
@@ -302,6 +316,11 @@ impl Manifest {
     pub fn members<'a>(&'a self, group: &'a str) -> impl Iterator<Item = &'a str> {
         let members = self.user.iter().filter(move |(_, user)| user.groups.iter().any(|name| name == group));
         members.map(|(name, _)| name.get_ref().as_str())
+    }
+
+    /// The identity provider's groups that the bundle may name.
+    pub fn provider_groups(&self) -> &[String] {
+        self.oidc.as_ref().map_or(&[], |oidc| &oidc.groups)
     }
 
     /// The files that hold credentials or a source's data, as written.
@@ -312,6 +331,7 @@ impl Manifest {
             .flat_map(Upstream::settings)
             .chain(self.approvals.settings())
             .chain(self.log.settings())
+            .chain(self.oidc.iter().flat_map(Oidc::settings))
             .chain(self.store.iter().flat_map(Store::settings))
             .chain(self.assistant.iter().flat_map(|assistant| &assistant.key));
         let files =

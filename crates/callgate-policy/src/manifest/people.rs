@@ -211,3 +211,19 @@ impl<const MAX: u8> TryFrom<i64> for Bounded<MAX> {
         fits.map(Self).ok_or_else(|| format!("write a whole number from 0 to {MAX}"))
     }
 }
+
+crate::words! {
+    /// What an operator may do.
+    Role { Viewer = "viewer", Approver = "approver", Auditor = "auditor", Admin = "admin", Launcher = "launcher" }
+}
+
+impl Role {
+    /// Whether it may read requests with their arguments, and answer them.
+    pub fn approves(self) -> bool {
+        matches!(self, Self::Approver | Self::Admin)
+    }
+
+    pub fn reads_payloads(self) -> bool {
+        matches!(self, Self::Auditor | Self::Admin)
+    }
+}

@@ -84,6 +84,14 @@ pub struct OAuth {
     pub scopes: Vec<String>,
     /// For a server that needs the exact address to which it sends the browser back.
     pub redirect_port: u16,
+    pub per_user: Option<PerUser>,
+    /// What an exchange asks for, in place of the upstream's address.
+    pub audience: Option<String>,
+}
+
+crate::words! {
+    /// How each user gets a token of their own for an upstream.
+    PerUser { Exchange = "exchange", Grant = "grant" }
 }
 
 impl TryFrom<toml::Value> for Setting {
@@ -119,6 +127,10 @@ impl Upstream {
     pub fn paths_are_remote(&self) -> bool {
         let remote = || self.address().is_some_and(|url| !is_loopback(&url));
         self.remote_paths.unwrap_or_else(remote)
+    }
+
+    pub fn per_user(&self) -> Option<PerUser> {
+        self.oauth.as_ref()?.per_user
     }
 
     fn written_address(&self) -> Option<&Spanned<String>> {
@@ -168,6 +180,19 @@ impl Upstream {
             && (!self.headers.is_empty() || (self.ca.is_some() && self.connection().is_none()) || self.oauth.is_some())
         {
             return Err(problem("has `headers`, `ca` or `oauth`, which need a `url`").help("a command takes `env`"));
+        }
+        let has_header = self.headers.keys().any(|name| name.get_ref().eq_ignore_ascii_case("authorization"));
+        if self.per_user().is_some() && (self.url.is_none() || has_header) {
+            return Err(problem("has `per_user`, which needs an MCP server's `url` and no Authorization header"));
+        }
+        if self
+            .oauth
+            .as_ref()
+            .is_some_and(|oauth| oauth.per_user == Some(PerUser::Exchange) && oauth.client_id.is_none())
+        {
+            return Err(
+                problem("exchanges tokens, and has no `oauth.client_id`").help("register callgate with the provider")
+            );
         }
         if (self.command.is_none() && !self.env.is_empty()) || (self.in_process && !self.relay.is_empty()) {
             return Err(
@@ -234,6 +259,11 @@ pub fn names_a_secret(name: &str) -> bool {
         [.., kind, last] => last == "key" && matches!(kind.as_str(), "api" | "access" | "secret" | "private"),
         _ => false,
     }
+}
+
+/// Whether what is sent there stays off the network, or is encrypted.
+pub fn is_secure(url: &Url) -> bool {
+    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
 }
 
 pub fn is_loopback(url: &Url) -> bool {

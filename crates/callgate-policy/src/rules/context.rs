@@ -82,8 +82,7 @@ pub(super) fn member_value<'a>(inputs: &Inputs<'a>, key: &str) -> Option<Cow<'a,
         }
         "user" => {
             let name = caller.user.as_deref().unwrap_or_default();
-            let groups = inputs.bundle.manifest().user.get(name).map(|user| user.groups.as_slice());
-            json!({ "name": name, "groups": groups.unwrap_or_default() })
+            json!({ "name": name, "groups": inputs.bundle.groups_of(name, inputs.attributes) })
         }
         _ => return None,
     }))

@@ -64,7 +64,14 @@ impl<'a> Comparison<'a> {
             ["task"] => ("task", bundle.agents().flat_map(|agent| agent.task_names()).collect()),
             ["user", "groups"] => (
                 "group of users",
-                bundle.manifest().user.values().flat_map(|user| &user.groups).map(String::as_str).collect(),
+                bundle
+                    .manifest()
+                    .user
+                    .values()
+                    .flat_map(|user| &user.groups)
+                    .chain(bundle.manifest().provider_groups())
+                    .map(String::as_str)
+                    .collect(),
             ),
             ["resource", "effect"] => ("effect", Effect::ALL.iter().map(|effect| effect.as_str()).collect()),
             ["resource", "upstream"] => ("upstream", bundle.upstreams().map(|(name, _)| name).collect()),

@@ -30,6 +30,7 @@ pub(crate) struct Inputs<'a> {
     pub call: &'a Call,
     /// As they will be sent.
     pub arguments: &'a serde_json::Value,
+    pub attributes: &'a crate::Attributes,
     pub findings: &'a Findings,
     pub state: &'a State,
     pub risk: Risk,

@@ -1,16 +1,17 @@
 //! `callgate console`, and the console beside `callgate serve`.
 
 use std::io::{IsTerminal, Write, stdin};
-use std::net::ToSocketAddrs;
+
 use std::path::Path;
 use std::sync::Arc;
 
 use callgate_console::{Console, Options};
 use callgate_gateway::Gate;
+use callgate_gateway::http::Listener;
 use callgate_ledger::Store;
 use serde_json::json;
 use tempfile::NamedTempFile;
-use tokio::net::TcpListener;
+
 use tokio::task::JoinSet;
 
 use crate::cli::{Cli, Serve};
@@ -21,11 +22,11 @@ pub fn run(cli: &Cli, address: &str, use_browser: bool) -> Result<Found, Failure
     process::run(1, async {
         let stop = process::stop_signal()?;
         let beyond = "`callgate console` works on loopback only; for other people, use `callgate serve --console`";
-        let listener = listen(address, Some(beyond)).await?;
+        let listener = super::listen::on(address, None, Some(beyond))?;
         let store = open_store(cli)?;
         let folder = std::path::absolute(store.folder())?;
-        let console = Console::new(store, listener.local_addr()?, Options::default())?;
-        tracing::info!("listening on http://{}", listener.local_addr()?);
+        let console = Console::new(store, listener.socket.local_addr()?, Options::default())?;
+        tracing::info!("listening on {}", listener.url()?);
         eprintln!(
             "This link signs you in, once, within two minutes. Enter prints a new one; Ctrl-C stops the console."
         );
@@ -82,29 +83,11 @@ fn has_keyboard() -> bool {
     stdin().is_terminal()
 }
 
-/// The listener that `serve --console` asks for.
-pub async fn listen_beside(flags: &Serve) -> Result<Option<TcpListener>, Failure> {
-    let Some(address) = &flags.console else { return Ok(None) };
-    let beyond = "operators' tokens would cross the network unencrypted; put a TLS proxy in front and add --plain-http";
-    listen(address, (!flags.plain_http).then_some(beyond)).await.map(Some)
-}
-
 /// Serves until what it returns is dropped.
-pub fn start_beside(gate: &Arc<Gate>, listener: TcpListener, flags: &Serve) -> Result<JoinSet<()>, Failure> {
+pub fn start_beside(gate: &Arc<Gate>, listener: Listener, flags: &Serve) -> Result<JoinSet<()>, Failure> {
     let (hosts, origins) = (flags.allow_host.clone(), flags.allow_origin.clone());
-    let (store, address) = (Store::open(gate.ledger().store().home().clone())?, listener.local_addr()?);
+    let (store, address) = (Store::open(gate.ledger().store().home().clone())?, listener.socket.local_addr()?);
     let console = Console::new(store, address, Options { gate: Some(Arc::clone(gate)), hosts, origins })?;
-    tracing::info!("the console is at http://{address}");
+    tracing::info!("the console is at {}", listener.url()?);
     Ok(JoinSet::from_iter([console.serve(listener)]))
-}
-
-/// `beyond` says why the address must be on loopback, if it must.
-async fn listen(text: &str, beyond: Option<&str>) -> Result<TcpListener, Failure> {
-    let failed = |cause: &str| Failure::Usage(format!("the console cannot listen on {text}: {cause}"));
-    let form = "write an address and a port, such as 127.0.0.1:8788";
-    let address = text.to_socket_addrs().ok().and_then(|mut all| all.next()).ok_or_else(|| failed(form))?;
-    match beyond {
-        Some(why) if !address.ip().is_loopback() => Err(failed(why)),
-        _ => TcpListener::bind(address).await.map_err(|error| failed(&error.to_string())),
-    }
 }

@@ -3,8 +3,8 @@
 use std::process::{Command, Stdio};
 
 use callgate_ledger::Store;
-use callgate_mcp::{Endpoint, Login};
-use callgate_policy::manifest::Manifest;
+use callgate_mcp::{Endpoint, Login, Principal};
+use callgate_policy::manifest::{Manifest, PerUser};
 use callgate_policy::text::{quoted, suggestion, visible};
 use serde_json::json;
 
@@ -12,7 +12,7 @@ use crate::cli::Cli;
 use crate::failure::{Failure, Found, say};
 use crate::{place, process};
 
-pub fn run(cli: &Cli, name: &str, use_browser: bool) -> Result<Found, Failure> {
+pub fn run(cli: &Cli, name: &str, user: Option<&str>, use_browser: bool) -> Result<Found, Failure> {
     // Only the manifest is read, since the upstream cannot be pinned before this has run.
     let location = cli.location()?;
     let manifest = Manifest::parse(&location.manifest, &location.source()?.manifest)?;
@@ -21,6 +21,10 @@ pub fn run(cli: &Cli, name: &str, use_browser: bool) -> Result<Found, Failure> {
     let endpoint = endpoint.ok_or_else(|| {
         Failure::Usage(format!("the manifest has no MCP upstream {}; {}", quoted(name), suggestion(name, names)))
     })?;
+    if user.is_some() && endpoint.per_user() != Some(PerUser::Grant) {
+        return Err(Failure::Usage(format!("--user needs `oauth.per_user = \"grant\"` on upstream {}", quoted(name))));
+    }
+    let endpoint = user.map(|user| endpoint.for_user(Principal::new(user))).unwrap_or(endpoint);
     let store = Store::open(location.home()?)?;
     let signed_in = process::run(1, async {
         let login = Login::begin(&endpoint).await?;

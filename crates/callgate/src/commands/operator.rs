@@ -18,7 +18,7 @@ pub enum Command {
         /// The person; their groups are those of [user.NAME] in the manifest
         #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
         name: String,
-        /// viewer, approver, auditor (sees payloads) or admin
+        /// viewer, approver, auditor (sees payloads), admin, or launcher (only mints agents' tokens)
         #[arg(long, default_value = "approver")]
         role: Role,
         /// How long it is valid, such as 12h or 90d

@@ -1,6 +1,5 @@
 //! `callgate mcp` and `callgate serve`.
 
-use std::net::ToSocketAddrs;
 use std::sync::Arc;
 
 use callgate_assistant::Assistant;
@@ -10,12 +9,16 @@ use callgate_ledger::Store;
 use callgate_policy::Bundle;
 use callgate_policy::text::{quoted, suggestion};
 
+use super::listen;
 use crate::cli::{Cli, Serve, Who};
 use crate::failure::{Failure, Found};
 use crate::{place, process};
 
 /// More threads than this would only wait for the log's one writer.
 const MOST_THREADS: usize = 8;
+
+const UNENCRYPTED: &str = "tokens would cross the network unencrypted; add --tls-cert and --tls-key, or put a TLS proxy in front and add --plain-http";
+const ANYONE: &str = "--anonymous works on loopback only, since anyone who reaches the port would be that agent";
 
 pub fn stdio(cli: &Cli, who: &Who, only: Option<&str>) -> Result<Found, Failure> {
     let location = cli.location()?;
@@ -38,13 +41,21 @@ pub fn http(cli: &Cli, flags: &Serve) -> Result<Found, Failure> {
     process::run(MOST_THREADS, async {
         let stop = process::stop_signal()?;
         // Before the bundle becomes active, so that a start which fails changes nothing for other processes.
-        let listener = listen(flags)?;
-        let console = super::console::listen_beside(flags).await?;
+        let tls = flags.tls_cert.as_ref().zip(flags.tls_key.as_ref()).map(|(chain, key)| http::Tls::new(chain, key));
+        let tls = tls.transpose().map_err(Failure::Usage)?;
+        let exposed = (tls.is_none() && !flags.plain_http).then_some(UNENCRYPTED);
+        let listener = listen::on(&flags.listen, tls.clone(), flags.anonymous.as_ref().map(|_| ANYONE).or(exposed))?;
+        let console = flags.console.as_ref().map(|address| listen::on(address, tls, exposed)).transpose()?;
+        let metrics = flags.metrics.as_ref().map(|address| listen::on(address, None, None)).transpose()?;
         let gate = open(location, bundle, None).await?;
         let _console = console.map(|listener| super::console::start_beside(&gate, listener, flags)).transpose()?;
-        tracing::info!("listening on http://{}", listener.local_addr()?);
+        if let Some(listener) = metrics {
+            tracing::info!("metrics are at {}/metrics", listener.url()?);
+            tokio::spawn(http::serve_metrics(Arc::clone(&gate), listener));
+        }
+        tracing::info!("listening on {}", listener.url()?);
         if gate.bundle().manifest().assistant.is_some() {
-            tracing::info!("the chat is at http://{}/chat", listener.local_addr()?);
+            tracing::info!("the chat is at {}/chat", listener.url()?);
         }
         gate.warm();
         // Each node that indexes a shared log reads all of it, so only one with a console does.
@@ -90,9 +101,11 @@ async fn open(location: Location, bundle: Bundle, only: Option<&str>) -> Result<
     let gate = open_gate(&location, bundle).await?;
     gate.keep_log(super::removal::forgetting(gate.ledger().store()));
     let (store, only) = (Arc::clone(gate.ledger().store()), only.map(str::to_owned));
+    let watched = Arc::downgrade(&gate);
     let reload = Arc::new(move || {
         let reloaded = compile(&location, only.as_deref())
             .and_then(|bundle| Ok((activate(&bundle, &store, &place::operator())?, bundle)));
+        watched.upgrade().iter().for_each(|gate| gate.note_reload(reloaded.is_err()));
         match reloaded {
             Ok((changed, bundle)) => tracing::info!(
                 "reloaded: policy {} {}",
@@ -112,27 +125,4 @@ async fn open(location: Location, bundle: Bundle, only: Option<&str>) -> Result<
         }
     });
     Ok(gate)
-}
-
-fn listen(flags: &Serve) -> Result<tokio::net::TcpListener, Failure> {
-    let failed = |cause: &dyn std::fmt::Display| Failure::Usage(format!("cannot listen on {}: {cause}", flags.listen));
-    let form = "write an address and a port, such as 127.0.0.1:8787";
-    let address = flags.listen.to_socket_addrs().ok().and_then(|mut all| all.next()).ok_or_else(|| failed(&form))?;
-    if !address.ip().is_loopback() && flags.anonymous.is_some() {
-        return Err(failed(
-            &"--anonymous works on loopback only, since anyone who reaches the port would be that agent",
-        ));
-    }
-    if !address.ip().is_loopback() && !flags.plain_http {
-        return Err(failed(
-            &"tokens would cross the network unencrypted; put a TLS proxy in front and add --plain-http",
-        ));
-    }
-    let bind = || {
-        let socket = if address.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
-        socket.listen(4096)
-    };
-    bind().map_err(|error| failed(&error))
 }

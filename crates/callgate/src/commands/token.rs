@@ -1,11 +1,9 @@
 //! `callgate token`.
 
-use std::collections::BTreeSet;
-
 use callgate_ledger::{Store, Token};
+use callgate_policy::Attributes;
 use callgate_policy::manifest::Span;
-use callgate_policy::text::{quoted, suggestion, visible};
-use callgate_policy::{Attributes, Bundle};
+use callgate_policy::text::{quoted, visible};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -18,11 +16,13 @@ pub fn run(cli: &Cli, command: &TokenCommand) -> Result<Found, Failure> {
         TokenCommand::Issue { who, attribute, ttl } => {
             let location = cli.location()?;
             let bundle = location.compile()?;
-            let (caller, attributes) = (who.caller(&bundle)?, attributes(&bundle, attribute)?);
+            let (caller, attributes) = (who.caller(&bundle)?, attributes(attribute)?);
+            bundle.check_credential(&caller, &attributes).map_err(Failure::Usage)?;
             let (secret, token) =
                 Store::open(location.home()?)?.issue_token(caller, attributes, expiry(*ttl)?, &place::operator())?;
             print_secret(&secret, &token.id, token.expires, cli.json)?;
         }
+        TokenCommand::Explain { token } => return super::explain::run(cli, token.as_deref()),
         TokenCommand::List => {
             let tokens = cli.existing_store()?.tokens()?;
             if cli.json {
@@ -49,14 +49,12 @@ pub fn run(cli: &Cli, command: &TokenCommand) -> Result<Found, Failure> {
     Ok(Found::Nothing)
 }
 
-fn attributes(bundle: &Bundle, given: &[String]) -> Result<Attributes, Failure> {
-    let (known, mut attributes) = (BTreeSet::from_iter(bundle.scope_attributes()), Attributes::new());
+fn attributes(given: &[String]) -> Result<Attributes, Failure> {
+    let mut attributes = Attributes::new();
     for pair in given {
         let form = || Failure::Usage(format!("--attribute takes NAME=VALUE, such as sites=waw, not {}", quoted(pair)));
         let (name, value) = pair.split_once('=').filter(|(_, value)| !value.is_empty()).ok_or_else(form)?;
-        if !known.contains(name) {
-            return Err(Failure::Usage(format!("no tool is scoped by {}; {}", quoted(name), suggestion(name, known))));
-        }
+
         attributes.entry(name.to_owned()).or_default().push(value.into());
     }
     Ok(attributes)
