@@ -180,7 +180,11 @@ def test_each_user_has_a_grant_of_their_own_and_never_the_gateways(stand: Stand,
     login, _, back = remote.begin("--user", "ewa")
     assert (visit(back)[0], login.wait(PATIENCE)) == (200, 0)
     tokens = [stand.bundle.token("anna", "--user", user) for user in ("ewa", "ola")]
-    with stand.bundle.serve() as address, closing(Api(address, tokens[0])) as ewa, closing(Api(address, tokens[1])) as ola:
+    with (
+        stand.bundle.serve() as address,
+        closing(Api(address, tokens[0])) as ewa,
+        closing(Api(address, tokens[1])) as ola,
+    ):
         assert ewa.call("remote.echo", {"tag": "first"})["outcome"] == "ok"
         assert "not signed in" in ola.call("remote.echo", {"tag": "other"})["message"]
         remote.forget("access")

@@ -31,9 +31,7 @@ class Answer:
         return json.loads(self.text)
 
 
-def send(
-    url: str, token: str = "", body: object = None, tls: ssl.SSLContext | None = None, **headers: str
-) -> Answer:
+def send(url: str, token: str = "", body: object = None, tls: ssl.SSLContext | None = None, **headers: str) -> Answer:
     """A POST if there is a body, which is JSON unless it is text."""
     parts = urlsplit(url)
     assert parts.hostname in ("127.0.0.1", "localhost"), url
@@ -67,7 +65,9 @@ class Node:
         self.process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
-        ports = [word for pair in zip(("--listen", "--console", "--metrics"), self.addresses, strict=True) for word in pair]
+        ports = [
+            word for pair in zip(("--listen", "--console", "--metrics"), self.addresses, strict=True) for word in pair
+        ]
         command = [str(self.bundle.binary), "serve", *ports, *self.flags]
         with self.log.open("ab") as sink:
             env = self.bundle.env | self.env
@@ -102,7 +102,7 @@ def stand_in(answer: Handler) -> Iterator[str]:
             self.end_headers()
             self.wfile.write(body)
 
-        do_GET = do_DELETE = do_POST  # noqa: N815 (the base class's names)
+        do_GET = do_DELETE = do_POST
 
         def log_message(self, *_: object) -> None:
             pass

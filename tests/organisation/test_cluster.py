@@ -85,7 +85,8 @@ class Load:
             answer = send(url, token, body)
         except (OSError, HTTPException):
             return {}
-        return answer.json if answer.status == 200 else {}
+        # A token that cannot be looked up gets 503.
+        return {"reason": answer.json["error"]} if answer.status == 503 else answer.json if answer.status == 200 else {}
 
     def call(self, agent: str, tool: str, number: str) -> Json:
         body = {"tool": f"shop.{tool}", "arguments": {"n": number}}
@@ -112,7 +113,9 @@ class Load:
         until(lambda: sum(answer.get("reason") == reason for answer in self.answers[start:]) >= 60)
 
 
-def test_nothing_runs_twice_over_budget_or_unrecorded(bundle: Bundle, database: Server, node: Callable[..., Node]) -> None:
+def test_nothing_runs_twice_over_budget_or_unrecorded(
+    bundle: Bundle, database: Server, node: Callable[..., Node]
+) -> None:
     ran: list[str] = []
 
     def shop(request: BaseHTTPRequestHandler, _: bytes) -> tuple[int, dict[str, str], object]:
@@ -144,7 +147,6 @@ def test_nothing_runs_twice_over_budget_or_unrecorded(bundle: Bundle, database: 
                 load.goes_on("scope-rate")
             finally:
                 load.stop.set()
-                print(Counter(answer.get("reason") for answer in load.answers))
             assert [agent.result() for agent in agents] == [None] * 8
 
     by_agent = Counter(number.split("-")[0] for number in ran)
@@ -158,7 +160,9 @@ def test_nothing_runs_twice_over_budget_or_unrecorded(bundle: Bundle, database: 
     assert set(ran) <= set(numbers), "a call ran without its record"
     assert max(numbers.values()) == 1
     assert sum(number.startswith("thrifty") for number in numbers) == BUDGET
-    assert {answer["record"] for answer in load.answers if answer.get("record")} <= {line["record"]["id"] for line in lines}
+    assert {answer["record"] for answer in load.answers if answer.get("record")} <= {
+        line["record"]["id"] for line in lines
+    }
     assert len({line["record"]["node"] for line in allowed}) == 6
 
     export = bundle.write("export.jsonl", text)

@@ -40,7 +40,10 @@ roles = {{ approver = ["approvers"], launcher = ["launchers"] }}
 in_process = true
 tool.read = {{ effect = "read" }}
 tool.books = {{ effect = "read" }}
-tool.pay = {{ effect = "write", approval = {{ group = "finance", independent = true }}, params.amount.type = "integer" }}
+[upstream.app.tool.pay]
+effect = "write"
+approval = {{ group = "finance", independent = true }}
+params.amount.type = "integer"
 [agent.support]
 tools = ["*"]
 task.triage.tools = ["app.read"]
@@ -55,7 +58,9 @@ class Site:
     def __init__(self, bundle: Bundle, node: Node) -> None:
         self.bundle, self.node, self.port, self.running = bundle, node, free_port(), ExitStack()
         self.issuer = f"http://127.0.0.1:{self.port}"
-        self.manifest = MANIFEST.format(issuer=self.issuer, audience=AUDIENCE, console=node.console, operators=OPERATORS)
+        self.manifest = MANIFEST.format(
+            issuer=self.issuer, audience=AUDIENCE, console=node.console, operators=OPERATORS
+        )
 
     def provide(self, kid: str) -> None:
         """Starts the provider anew, with this one key."""
@@ -70,7 +75,10 @@ class Site:
 
     def issued(self, resource: str) -> str:
         basic = "Basic " + base64.b64encode(b"support:synthetic-secret").decode()
-        form, kind = f"grant_type=client_credentials&scope=tools&resource={resource}", "application/x-www-form-urlencoded"
+        form, kind = (
+            f"grant_type=client_credentials&scope=tools&resource={resource}",
+            "application/x-www-form-urlencoded",
+        )
         return str(send(f"{self.issuer}/token", body=form, authorization=basic, content_type=kind).json["access_token"])
 
     def signed(self, kid: str = "old", key: Any = None, alg: str = "RS256", **claims: object) -> str:  # noqa: ANN401
@@ -95,7 +103,11 @@ def site(bundle: Bundle, node: Callable[..., Node]) -> Iterator[Site]:
 def test_only_a_signed_token_for_this_audience_is_taken(site: Site) -> None:
     assert site.node.decide(site.issued(AUDIENCE), "app.read")["decision"] == "allow"
     refused = {
-        "its audience is not": [site.issued("https://other.example.com"), site.signed(aud=OPERATORS), site.signed(aud=[])],
+        "its audience is not": [
+            site.issued("https://other.example.com"),
+            site.signed(aud=OPERATORS),
+            site.signed(aud=[]),
+        ],
         "no claim `aud`": [site.signed(aud=None)],
         "no claim `exp`": [site.signed(exp=None)],
         "no claim `iss`": [site.signed(iss=None)],
@@ -125,12 +137,19 @@ def test_a_client_without_a_token_is_led_to_the_provider(site: Site) -> None:
 def test_claims_give_user_groups_and_task(site: Site) -> None:
     ewa, ola = (site.signed(sub=name, groups=GROUPS[name]) for name in ("ewa", "ola"))
     narrow = site.signed(sub="ewa", groups=GROUPS["ewa"], callgate={"task": "triage"})
-    assert [site.node.decide(token, "app.books")["decision"] for token in (ewa, ola, narrow)] == ["allow", "deny", "deny"]
+    assert [site.node.decide(token, "app.books")["decision"] for token in (ewa, ola, narrow)] == [
+        "allow",
+        "deny",
+        "deny",
+    ]
     site.bundle.audit(3)
     explained = site.bundle.report("token", "explain", narrow)
     assert [explained[key] for key in ("user", "groups", "tools")] == ["ewa", ["finance"], ["app.read"]]
     assert site.bundle.report("token", "explain", site.issued(AUDIENCE))["user"] is None
-    assert "approver" in site.bundle.run("token", "explain", site.signed(aud=OPERATORS, sub="jan", groups="approvers")).stdout
+    assert (
+        "approver"
+        in site.bundle.run("token", "explain", site.signed(aud=OPERATORS, sub="jan", groups="approvers")).stdout
+    )
     assert "audience" in site.bundle.run("token", "explain", site.signed(aud="other"), status=1).stdout
     site.bundle.write("callgate.toml", site.manifest.replace(AUDIENCE, "https://moved.example.com"))
     site.bundle.run("reload")
@@ -152,7 +171,10 @@ def test_a_launcher_mints_a_task_token_and_can_do_nothing_else(site: Site) -> No
     assert [tool["id"] for tool in send(f"{site.node.url}/v1/tools", minted["token"]).json["tools"]] == ["app.read"]
     assert send(f"{api}/tokens", launcher, {"agent": "support", "ttl": "30d"}).status == 400
     assert send(f"{api}/approvals", launcher).status == 403
-    assert send(f"{api}/tokens", site.signed(aud=OPERATORS, sub="jan", groups=["approvers"]), {"agent": "support"}).status == 403
+    assert (
+        send(f"{api}/tokens", site.signed(aud=OPERATORS, sub="jan", groups=["approvers"]), {"agent": "support"}).status
+        == 403
+    )
     assert send(f"{api}/tokens/{minted['id']}/revoke", launcher, {}).status == 200
     assert site.node.decide(minted["token"], "app.read")["error"] == "token-revoked"
 
@@ -190,7 +212,11 @@ def test_each_user_reaches_an_upstream_with_a_token_and_a_session_of_their_own(s
     def upstream(request: BaseHTTPRequestHandler, body: bytes) -> tuple[int, dict[str, str], object]:
         message, token = json.loads(body or "{}"), request.headers.get("authorization", "").removeprefix("Bearer ")
         user = jwt.decode(token, KEYS["old"].public_key(), ["RS256"], audience=f"{url}/mcp")["sub"] if token else ""
-        info = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}
+        info = {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "s", "version": "1"},
+        }
         results = {
             "initialize": info,
             "tools/list": {"tools": [{"name": "whoami", "inputSchema": {"type": "object"}}]},

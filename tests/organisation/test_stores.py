@@ -77,7 +77,10 @@ def test_the_log_verifies_after_rotation_erasure_and_pruning(bundle: Bundle, pai
     bundle.run("log", "rotate-key")
     last = [node.decide(tokens[1], "app.read")["record"] for node in pair]
     bundle.audit(6)
-    assert [record in bundle.run("log", "search", "--user", "anna", "--json").stdout for record in first] == [True, False] * 2
+    assert [record in bundle.run("log", "search", "--user", "anna", "--json").stdout for record in first] == [
+        True,
+        False,
+    ] * 2
     bundle.run("log", "erase", "--user", "anna", "--yes")
     assert "synthetic" not in bundle.run("log", "show", first[0]).stdout
     assert "synthetic" in bundle.run("log", "show", first[1]).stdout
