@@ -1,13 +1,17 @@
-"""Real servers' tool definitions pin, load and can be named in rules that then fire. Rows: `{id, tool}`."""
+"""Real servers' tool definitions pin, load and can be named in rules that then fire, and `init` drafts their effects.
+Rows: `{id, server, tool}`."""
 
+import json
+import tempfile
+import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import samples
-from driver import DriverError, Json, api, quoted
+from driver import Bundle, DriverError, Json, api, quoted
 from score import Score
-from stage import AGENT, Stage, canonical, staged
+from stage import AGENT, Stage, canonical, server_command, staged
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Rule:
         return f"{head};" if self.argument is None else f"{head} when {{ context.args has {quoted(self.argument)} }};"
 
 
+UNSAFE_ARGUMENTS = {"url", "isurl", "script", "command", "code", "replace_text", "new_string"}
+
 Rules = Callable[[str, Json], list[Rule]]
 
 CHECKS: dict[str, Rules] = {
@@ -46,7 +52,31 @@ def evaluate(binary: Path, rows: list[Json]) -> Score:
         faults = _faults(binary, rows, rules)
         for row in rows:
             score.add(check, row["id"], faults.get(row["id"]))
+    effects = _drafted_effects(binary, rows)
+    for row in rows:
+        effect, hint = effects[row["id"]], (row["tool"].get("annotations") or {}).get("readOnlyHint")
+        arguments = {name.lower() for name in row["tool"]["inputSchema"].get("properties", {})}
+        if hint is False:
+            score.add("tools marked as writing are drafted as no read", row["id"], "a read" if effect == "read" else None)
+        elif hint is True:
+            score.add("tools marked read-only are drafted as reads", row["id"], None if effect == "read" else effect)
+        elif arguments & UNSAFE_ARGUMENTS:
+            score.add("unmarked tools that fetch, run or replace are no read", row["id"], "a read" if effect == "read" else None)
     return score
+
+
+def _drafted_effects(binary: Path, rows: list[Json]) -> dict[str, str]:
+    """With annotations hidden and presets off."""
+    numbers = {server: f"s{at}" for at, server in enumerate(dict.fromkeys(row["server"] for row in rows))}
+    with tempfile.TemporaryDirectory(prefix="callgate-eval-") as home:
+        bundle, servers = Bundle(binary, Path(home)), {}
+        for server, name in numbers.items():
+            tools = [_definition(row) | {"annotations": {}} for row in rows if row["server"] == server]
+            program, *words = server_command(Path(home), name, tools)
+            servers[name] = {"command": program, "args": words}
+        bundle.run("init", "--yes", "--no-presets", "--from", bundle.write("settings.json", json.dumps({"mcpServers": servers})))
+        upstreams = tomllib.loads((bundle.folder / "callgate.toml").read_text())["upstream"]
+    return {row["id"]: upstreams[numbers[row["server"]]]["tool"][row["tool"]["name"]]["effect"] for row in rows}
 
 
 def _faults(binary: Path, rows: list[Json], rules_for: Rules) -> dict[str, str]:

@@ -189,5 +189,8 @@ def test_each_user_has_a_grant_of_their_own_and_never_the_gateways(stand: Stand,
         assert "not signed in" in ola.call("remote.echo", {"tag": "other"})["message"]
         remote.forget("access")
         assert ewa.call("remote.echo", {"tag": "renewed"})["outcome"] == "ok"
+        stand.bundle.run("log", "erase", "--user", "ewa", "--yes")
+        with closing(Api(address, stand.bundle.token("anna", "--user", "ewa"))) as erased:
+            assert erased.call("remote.echo", {"tag": "erased"})["outcome"] == "error"
     assert remote.events("token-request")[-1]["form"]["refresh_token"] == remote.events("issued")[1]["tokens"][1]
     assert remote.grants() == ["authorization_code", "authorization_code", "refresh_token"]

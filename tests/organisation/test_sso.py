@@ -116,6 +116,7 @@ def test_only_a_signed_token_for_this_audience_is_taken(site: Site) -> None:
         "not valid yet": [site.signed(nbf=int(time.time()) + 300)],
         "not a JWT that is signed": [site.signed(key="", alg="none"), site.signed(key="k" * 32, alg="HS256")],
         "no key of the provider's": [site.signed(key=KEYS["new"]), site.signed().rsplit(".", 1)[0] + "."],
+        "is no name": [site.signed(sub="a\0b")],
         "there is no agent": [site.signed(client_id="stranger")],
     }
     for why, tokens in refused.items():
@@ -124,6 +125,8 @@ def test_only_a_signed_token_for_this_audience_is_taken(site: Site) -> None:
             assert (answer.status, why in answer.json["message"]) == (401, True), answer
             assert 'error="invalid_token"' in answer.headers["www-authenticate"]
     assert send(f"{site.node.console}/api/approvals", site.signed(sub="ewa", groups=["approvers"])).status == 401
+    both = site.signed(aud=[AUDIENCE, OPERATORS], sub="ewa", groups=["approvers"])
+    assert send(f"{site.node.console}/api/approvals", both).status == 401
     site.bundle.audit(1)
 
 

@@ -126,6 +126,8 @@ def test_the_database_holds_no_argument_and_refuses_edits(
     only, token = node(), bundle.token("a")
     only.start()
     assert until(lambda: only.decide(token, "app.read", note="synthetic-argument"))["decision"] == "allow"
+    bundle.write("callgate.toml", MANIFEST.replace("approval = true", "approval = false") + STORE)
+    assert "another bundle active" in bundle.run("mcp", "--agent", "a", status=2).stderr
     with psycopg.connect(bundle.env["CALLGATE_DATABASE"], autocommit=True) as db:
         tables = db.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'callgate'").fetchall()
         rows = [db.execute(f"SELECT * FROM callgate.{name}".encode()).fetchall() for (name,) in tables]

@@ -56,6 +56,10 @@ impl Console {
         let (sso, audience) =
             with_audience.ok_or_else(|| refused("[oidc.operators] has no `audience` for the provider's tokens"))?;
         let claims = Handle::current().block_on(sso.provider.verify(token, audience))?;
+        let audiences = claims.get("aud").and_then(serde_json::Value::as_array).into_iter().flatten();
+        if audiences.into_iter().any(|named| named.as_str() == sso.oidc.audience.as_deref()) {
+            return Err(refused("this token is also for agents, so it opens nothing here"));
+        }
         self.operator_of(sso.oidc.issuer(), sso.oidc.person(&claims).map_err(refused)?, Via::Api)
     }
 

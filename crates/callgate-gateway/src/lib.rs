@@ -1,5 +1,6 @@
 //! The [`Gate`] that every call goes through, and the front doors that lead to it.
 
+pub mod desktop;
 pub mod files;
 mod gate;
 pub mod http;
@@ -9,7 +10,7 @@ pub mod stdio;
 mod webhook;
 
 pub use callgate_mcp::Health;
-pub use gate::{Gate, Identity, Judged, Ran, Rejected, Via, activate, verify_token, vet_sources};
+pub use gate::{Gate, Identity, Judged, Ran, Rejected, Via, activate, screen_output, verify_token, vet_sources};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

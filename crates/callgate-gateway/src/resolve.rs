@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::ErrorKind;
 
-use callgate_policy::{Bundle, ResolvedPath, Tool, absolute_path};
+use callgate_policy::{Bundle, Matches, ResolvedPath, Tool, absolute_path, touches};
 use icu_normalizer::ComposingNormalizerBorrowed;
 
 /// Linux's own limits.
@@ -14,6 +14,10 @@ const MAX_LINKS: usize = 40;
 /// All of one call's resolved paths together, which links can make much longer than the call.
 const MAX_TOTAL: usize = 8 << 20;
 
+/// Of the files that one call's patterns match, and of the entries that are looked at for them.
+const MAX_MATCHES: usize = 2000;
+const MAX_LOOKED_AT: usize = 100_000;
+
 /// The entries of each folder that was searched, by their composed names.
 type Listings = HashMap<String, HashMap<String, String>>;
 
@@ -21,9 +25,24 @@ pub(crate) fn paths_of(
     bundle: &Bundle,
     tool: &Tool,
     arguments: &serde_json::Value,
-) -> BTreeMap<String, Result<ResolvedPath, String>> {
+) -> (BTreeMap<String, Result<ResolvedPath, String>>, Matches) {
     let (mut paths, mut listings, mut total) = (BTreeMap::new(), Listings::new(), 0);
-    for given in tool.local_paths(arguments) {
+    let (mut wanted, mut matches, mut room) =
+        (tool.local_paths(arguments), Matches::new(), [MAX_MATCHES, MAX_LOOKED_AT]);
+    for script in tool.scripts(arguments) {
+        for pattern in script.paths.iter().filter(|operand| operand.is_pattern) {
+            matches.entry(pattern.path.clone()).or_insert_with_key(|pattern| expand(pattern, bundle, &mut room));
+        }
+        let exists =
+            |path: &str| absolute_path(path, bundle.site()).is_ok_and(|path| fs::symlink_metadata(path).is_ok());
+        wanted.extend(
+            touches(&script, &matches)
+                .into_iter()
+                .filter(|touch| touch.is_sure || exists(&touch.path))
+                .map(|touch| touch.path),
+        );
+    }
+    for given in wanted {
         paths.entry(given).or_insert_with_key(|given: &String| {
             if total > MAX_TOTAL {
                 return Err("this call's paths are too long together".to_owned());
@@ -33,7 +52,49 @@ pub(crate) fn paths_of(
             Ok(resolved)
         });
     }
-    paths
+    (paths, matches)
+}
+
+/// The files that a shell would put in a pattern's place. `**` reaches into folders, as it does in zsh.
+fn expand(pattern: &str, bundle: &Bundle, [files, entries]: &mut [usize; 2]) -> Option<Vec<String>> {
+    let (root, rest) = match pattern.split_at_checked(1)? {
+        ("/", rest) => (String::new(), rest),
+        ("~", rest) => (bundle.site().home.clone()?, rest),
+        _ => (bundle.site().dir.clone(), pattern),
+    };
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let parts = Vec::from_iter(rest.split('/').filter(|part| !part.is_empty()));
+    let (mut pending, mut found) = (vec![(root, parts.as_slice())], Vec::new());
+    while let Some((path, parts)) = pending.pop() {
+        let [part, later @ ..] = parts else {
+            *files = files.checked_sub(1)?;
+            found.extend(fs::symlink_metadata(&path).is_ok().then_some(path));
+            continue;
+        };
+        if !part.contains(['*', '?', '[']) {
+            pending.push((format!("{path}/{part}"), later));
+            continue;
+        }
+        // Classes such as `[[:alpha:]]` are not understood.
+        let glob = glob::Pattern::new(&part.replace("[^", "[!")).ok().filter(|_| !part.contains("[:"))?;
+        pending.extend((*part == "**").then(|| (path.clone(), later)));
+        pending.extend(
+            [".", ".."]
+                .into_iter()
+                .filter(|dots| part.starts_with('.') && glob.matches(dots))
+                .map(|dots| (format!("{path}/{dots}"), later)),
+        );
+        for entry in fs::read_dir(format!("{path}/")).into_iter().flatten().flatten() {
+            *entries = entries.checked_sub(1)?;
+            let name = entry.file_name().into_string().ok()?;
+            let goes_deeper = *part == "**" && entry.file_type().is_ok_and(|kind| kind.is_dir());
+            pending.extend(
+                glob.matches_with(&name, options)
+                    .then(|| (format!("{path}/{name}"), if goes_deeper { parts } else { later })),
+            );
+        }
+    }
+    Some(found)
 }
 
 pub(crate) fn path(absolute: &str) -> Result<ResolvedPath, String> {

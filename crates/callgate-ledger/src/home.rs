@@ -44,7 +44,7 @@ impl Home {
     }
 
     /// Nothing if it cannot be had within `patience`. Any number may hold one that is not `exclusive`.
-    pub(crate) fn lock(&self, name: &str, exclusive: bool, patience: Duration) -> Result<Option<Lock>, Error> {
+    pub fn lock(&self, name: &str, exclusive: bool, patience: Duration) -> Result<Option<Lock>, Error> {
         let held = match self.server {
             Some(_) => Held::Session(Db::open(self)?.into()),
             None => Held::File(open_private(&self.dir.join(format!("{name}.lock")))?),

@@ -16,7 +16,10 @@ const ROUNDS: NonZero<u32> = NonZero::new(100_000).unwrap();
 
 pub(crate) fn create(home: &Home, db: &Db) -> Result<Keys, Error> {
     let (secret, salt) = (random::<32>()?, random::<32>()?);
-    let locked = lock(&secret, passphrases(home)?.first().map_or("", String::as_str), &salt)?;
+    let none = || {
+        Error::Invalid("the store's address has no password to lock its keys with; set `secret` in [store]".to_owned())
+    };
+    let locked = lock(&secret, passphrases(home)?.first().filter(|first| !first.is_empty()).ok_or_else(none)?, &salt)?;
     db.change("INSERT INTO keys VALUES (?, ?, '')", values![salt, locked])?;
     Ok(Keys::derive(&secret))
 }

@@ -1,6 +1,6 @@
 //! Where an upstream is and how callgate presents itself there, as the bundle says.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use callgate_net::{anchored, read_setting};
@@ -23,6 +23,8 @@ pub struct Endpoint {
     pub(crate) relay: BTreeSet<Relay>,
     /// What it spoke when it was pinned, which is tried first.
     pub(crate) revision: Option<Revision>,
+    /// Secrets that it was handed, and does not name.
+    given: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -86,7 +88,14 @@ impl Endpoint {
             }
         };
         let revision = pinned.and_then(|server| Revision::parse(&server.revision));
-        Some(Self { name: name.to_owned(), dir: site.dir.clone().into(), way, relay: entry.relay.clone(), revision })
+        Some(Self {
+            name: name.to_owned(),
+            dir: site.dir.clone().into(),
+            way,
+            relay: entry.relay.clone(),
+            revision,
+            given: Vec::new(),
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -103,6 +112,23 @@ impl Endpoint {
 
     pub fn principal(&self) -> Option<&Principal> {
         self.remote()?.user.0.as_ref()
+    }
+
+    /// With these values for the variables that it names, in place of this process's own.
+    #[must_use]
+    pub fn given(mut self, values: BTreeMap<String, String>) -> Self {
+        let settings: Vec<_> = match &mut self.way {
+            Way::Command { words, env } => words.iter_mut().chain(env.iter_mut().map(|(_, setting)| setting)).collect(),
+            Way::Url(remote) => remote.headers.iter_mut().map(|(_, setting)| setting).collect(),
+        };
+        for setting in settings {
+            if let Setting::Env { name, prefix } = setting
+                && let Some(value) = values.get(name)
+            {
+                *setting = Setting::Text(format!("{prefix}{value}"));
+            }
+        }
+        Self { given: values.into_values().collect(), ..self }
     }
 
     #[must_use]
@@ -136,7 +162,8 @@ impl Endpoint {
             let password = Url::parse(&secret).ok().and_then(|url| url.password().map(str::to_owned));
             secret.lines().map(str::to_owned).chain(password).collect::<Vec<_>>()
         };
-        let mut secrets: Vec<_> = bare.flat_map(parts).filter(|secret| secret.len() >= 4).collect();
+        let mut secrets: Vec<_> =
+            bare.chain(self.given.iter().cloned()).flat_map(parts).filter(|secret| secret.len() >= 4).collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         secrets
     }

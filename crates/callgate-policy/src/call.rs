@@ -127,6 +127,9 @@ pub struct Facts {
     /// The placeholders in the arguments that are this caller's.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub placeholders: BTreeMap<String, Kept>,
+    /// What each pattern in a shell script matches.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub matches: crate::Matches,
     /// Each path argument, as written, and where it leads or why that cannot be told.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub paths: BTreeMap<String, Result<ResolvedPath, String>>,

@@ -73,6 +73,7 @@ words! {
         ScopeSqlFunction = "scope-sql-function",
         ScopeResource = "scope-resource",
         ScopePrompt = "scope-prompt",
+        ScopeCommand = "scope-command",
         ScopeRate = "scope-rate",
         ScopeConcurrency = "scope-concurrency",
         PolicyForbid = "policy-forbid",

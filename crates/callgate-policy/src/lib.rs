@@ -26,9 +26,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use approval::{Ask, Binding, MAX_PENDING, Person, REMEMBERED_MS, Request, RequestStatus, Step, Vote};
-pub use bundle::{Agent, Bundle, Method, Tool, View};
+pub use bundle::{Agent, Bundle, Method, Tool, View, likely_targets};
 pub use call::{Attributes, Call, Caller, Claims, Facts, Moment, ResolvedPath, ToolRef};
 pub use callgate_detect::Detector;
+pub use callgate_shell::analyse as analyse_shell;
 pub use data::placeholders::{Kept, Masked, placeholders_in};
 pub use data::screen::{ResultFindings, Screened, Screening, screen, unreadable};
 pub use data::{DataFindings, masked, settle};
@@ -45,6 +46,7 @@ pub use scope::Target;
 pub use scope::grants::{Grants, Narrow};
 pub use scope::need::{ListKey, Need};
 pub use scope::paths::{absolute_path, normalise as normalise_path};
+pub use scope::shell::{Matches, ShellFindings, touches};
 pub use source::{LOCK_FILE, RULE_EXTENSION, Site, Source};
 pub use state::{Frozen, Recalled, Session, State};
 
@@ -64,6 +66,8 @@ pub struct Findings {
     pub targets: Vec<Target>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sql: Vec<callgate_sql::Analysis>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shell: Option<Box<ShellFindings>>,
     #[serde(skip_serializing_if = "DataFindings::is_empty")]
     pub data: DataFindings,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -165,7 +169,8 @@ pub fn decide_in_laps(bundle: &Bundle, case: &Case<'_>, lap: &mut dyn FnMut(Gate
             };
             let mut decision = Decision { risk: Some(risk), ..Decision::default() }
                 .then(Gate::Schema, lap, |_| findings.schema.clone().map_or(Ok(()), Err))
-                .then(Gate::Scope, lap, |_| {
+                .then(Gate::Scope, lap, |decision| {
+                    decision.asks.extend(findings.shell.as_ref().and_then(|shell| shell.ask()));
                     findings.scope.clone().map_or_else(|| scope::limits::judge(&grant, facts, &mut charged, now), Err)
                 })
                 .then(Gate::Policy, lap, |decision| rules::judge(&inputs, decision))

@@ -77,7 +77,7 @@ pub fn suggestion<'a>(word: &str, choices: impl IntoIterator<Item = &'a str> + C
 }
 
 /// Whether `text` is these pieces in order, with anything between them.
-pub(crate) fn matches_pieces<'a>(mut pieces: impl DoubleEndedIterator<Item = &'a str>, text: &str) -> bool {
+pub fn matches_pieces<'a>(mut pieces: impl DoubleEndedIterator<Item = &'a str>, text: &str) -> bool {
     let Some(rest) = text.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
     let Some(last) = pieces.next_back() else { return rest.is_empty() };
     rest.strip_suffix(last)

@@ -10,8 +10,16 @@ use crate::commands;
 /// A firewall for AI agents' tool calls.
 #[derive(Parser)]
 #[command(
+    name = "callgate",
     version,
-    after_help = "Start with `callgate demo`. Exit status: 0 fine, 1 the check found something, 2 bad usage or input."
+    after_help = "Examples:
+  callgate demo                    An offline tour
+  callgate init                    Guard the editors that you use in this project
+  callgate watch                   See decisions, and answer approvals
+  callgate log show RECORD         Explain a refusal
+  callgate diff ../candidate       Measure a change of policy on recorded calls
+
+Exit status: 0 fine, 1 the check found something, 2 bad usage or input."
 )]
 pub struct Cli {
     /// The manifest; its folder is the bundle's
@@ -28,6 +36,20 @@ pub struct Cli {
 pub enum Command {
     /// Take an offline tour on synthetic data
     Demo,
+    /// Draft a bundle from your editors' MCP servers, and put callgate in front of them
+    Init(commands::init::Flags),
+    /// Put back the editors' settings that `init` changed
+    Uninstall {
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Show decisions as they are made, and answer approvals with y or n
+    Watch,
+    /// Show the week's calls, what was stopped, and the prompts that you always accept
+    Summary(commands::summary::Flags),
+    /// Judge an editor's built-in tool call, or mask its result
+    Hook(commands::hook::Flags),
     /// Fetch the declared tools' definitions into callgate.lock, showing what changed
     Pin {
         /// Write nothing, and exit with 1 if anything would change
@@ -121,6 +143,12 @@ pub enum Command {
     },
     /// Show what a candidate bundle would have decided differently, on recorded history
     Diff(commands::diff::Flags),
+    /// Print a shell's completion script
+    #[command(after_help = "Example: callgate completions bash > ~/.local/share/bash-completion/completions/callgate")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write one for each command into a folder
+    #[command(after_help = "Example: callgate man ~/.local/share/man/man1")]
+    Man { folder: Option<PathBuf> },
 }
 
 #[derive(Args)]

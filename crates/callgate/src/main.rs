@@ -33,6 +33,13 @@ fn main() -> ExitCode {
 fn run(cli: &Cli) -> Result<Found, Failure> {
     match &cli.command {
         Command::Demo => demo::run(cli.json),
+        Command::Init(flags) => commands::init::run(cli, flags),
+        Command::Uninstall { yes } => commands::init::uninstall::run(cli, *yes),
+        Command::Watch => commands::watch::run(cli),
+        Command::Summary(flags) => commands::summary::run(cli, flags),
+        Command::Hook(flags) => commands::hook::run(cli, flags),
+        Command::Completions { shell } => commands::manual::completions(*shell),
+        Command::Man { folder } => commands::manual::man(folder.as_deref()),
         Command::Pin { check } => commands::pin::run(cli, *check),
         Command::Check => commands::check::run(cli),
         Command::Test(flags) => commands::test::run(cli, flags),

@@ -14,10 +14,21 @@ use crate::failure::Failure;
 
 /// `config` is a manifest, or the folder of a `callgate.toml`.
 pub fn locate(config: &Path) -> Result<Location, Failure> {
-    let config = if config.is_dir() { config.join("callgate.toml") } else { config.to_owned() };
-    let missing = || Failure::Usage(format!("there is no manifest at {}", config.display()));
-    let manifest = config.file_name().filter(|_| config.exists()).ok_or_else(missing)?.to_string_lossy().into_owned();
-    let dir = std::path::absolute(&config)?.parent().ok_or_else(missing)?.canonicalize()?;
+    let missing = |path: &Path| Failure::Usage(format!("there is no manifest at {}", path.display()));
+    let file = manifest_path(config);
+    if file.exists() { site_of(&file) } else { Err(missing(&file)) }
+}
+
+fn manifest_path(config: &Path) -> PathBuf {
+    if config.is_dir() { config.join("callgate.toml") } else { config.to_owned() }
+}
+
+/// The same for a manifest that may not exist yet.
+pub fn site_of(config: &Path) -> Result<Location, Failure> {
+    let config = manifest_path(config);
+    let missing = || Failure::Usage(format!("there is no folder for {}", config.display()));
+    let manifest = config.file_name().ok_or_else(missing)?.to_string_lossy().into_owned();
+    let dir = std::path::absolute(&config)?.parent().and_then(|dir| dir.canonicalize().ok()).ok_or_else(missing)?;
     let state = chosen_state().map_or_else(|| default_state(&dir, &manifest), Ok)?;
     Ok(Location { dir, manifest, state })
 }
@@ -26,7 +37,7 @@ impl Cli {
     pub fn location(&self) -> Result<Location, Failure> {
         locate(&self.config).map_err(|failure| match failure {
             Failure::Usage(fault) if !self.config.is_file() => {
-                Failure::Usage(format!("{fault}; write one, or name it with --config"))
+                Failure::Usage(format!("{fault}; run `callgate init`, write one, or name it with --config"))
             }
             other => other,
         })

@@ -221,6 +221,7 @@ fn difference(before: &Side<'_>, after: &Side<'_>, recorded: impl Fn() -> Decisi
 fn describe(ask: &Ask) -> String {
     match ask.cause.as_str() {
         "tool" => "the tool's `approval`".to_owned(),
+        "shell" => "the shell command".to_owned(),
         "flow" => "flow labels".to_owned(),
         "risk" => "the risk score".to_owned(),
         rule => rule.replacen(':', " ", 1),

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use callgate_ledger::record::{self, Action, Door, Outcome};
+use callgate_ledger::record::{self, Action, Outcome};
 use callgate_ledger::{Freeze, Payload};
 use callgate_policy::{
     Bounds, Bundle, Call, Case, Decision, Frozen, Moment, Profile, Reason, Recalled, Refusal, ResultFindings,
@@ -88,7 +88,7 @@ impl World {
         let runs = forecast.certain && forecast.may_run;
         session.read_otherwise |= runs != ran || !forecast.certain;
         let mut flight = None;
-        if let Some(tool) = tool.filter(|_| forecast.may_run && record.door != Door::Decisions) {
+        if let Some(tool) = tool.filter(|_| forecast.may_run && !record.door.delegates()) {
             if runs && ran {
                 let (bundle, sensitive, columns) =
                     (Arc::clone(bundle), findings.data.sensitive, findings.identity_columns());

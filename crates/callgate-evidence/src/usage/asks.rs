@@ -13,6 +13,7 @@ use super::RuleKey;
 pub enum Cause {
     Rule(RuleKey),
     Tool(Arc<str>),
+    Shell,
     Flow,
     Risk,
 }

@@ -138,6 +138,7 @@ impl Usage {
             let asking = rules.iter().filter(|(kind, _)| *kind == RuleKind::Approval);
             let causes = (asking.map(|(_, key)| Cause::Rule(key.clone())))
                 .chain(tool.filter(|tool| tool.approval.is_some()).map(|tool| Cause::Tool(Arc::clone(&tool.id))))
+                .chain(asked(Gate::Scope).then_some(Cause::Shell))
                 .chain(asked(Gate::Data).then_some(Cause::Flow))
                 .chain(asked(Gate::Risk).then_some(Cause::Risk));
             self.asks.open(id, causes.collect(), event.unix_ms);

@@ -117,6 +117,7 @@ impl Usage {
             let cause = match cause {
                 Cause::Rule(key) => format!("rule:{}", bundle.outline().find(|rule| RuleKey::of(*rule) == *key)?.id),
                 Cause::Tool(id) => format!("tool:{id}"),
+                Cause::Shell => "shell".to_owned(),
                 Cause::Flow => "flow".to_owned(),
                 Cause::Risk => "risk".to_owned(),
             };

@@ -11,6 +11,13 @@ pub(super) fn announce(outbox: &Outbox, bundle: &Bundle, call: &Call, request: &
     let tool = bundle.granted_tool(call).map_or("", |tool| &tool.id);
     let link =
         settings.console_url.as_ref().map(|url| format!("{}/approvals/{id}", url.get_ref().trim_end_matches('/')));
+    if settings.notify {
+        let text = format!(
+            "{} asks to call {tool}. Answer in `callgate watch`, or see `callgate approvals show {id}`.",
+            call.caller
+        );
+        crate::desktop::notify("callgate: a call needs your approval", &visible(&text));
+    }
     if let Some(hook) = &settings.webhook {
         let body = event(call, tool, request, link.as_deref()).to_string();
         outbox.send(Message::signed("the webhook", id.clone(), hook.get_ref(), site, body));

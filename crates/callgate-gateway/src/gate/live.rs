@@ -24,10 +24,10 @@ pub(crate) struct Live {
 }
 
 impl Live {
-    pub fn first(bundle: Bundle, hub: &Hub) -> Result<Self, Error> {
+    pub fn first(bundle: Arc<Bundle>, hub: &Hub) -> Result<Self, Error> {
         Self {
             epoch: 0,
-            bundle: bundle.into(),
+            bundle,
             talks_back: false,
             upstreams: BTreeMap::new(),
             sources: BTreeMap::new(),

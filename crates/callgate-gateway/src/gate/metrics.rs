@@ -69,6 +69,7 @@ impl Gate {
         let (flag, alone) = (|holds: bool| f64::from(u8::from(holds)), |value| (String::new(), value));
         let (live, is_ready) = (self.live(), self.store_fault().is_none());
         let pending = is_ready.then(|| self.hub.store.pending_approvals().ok()).flatten();
+        let is_local = !self.hub.store.home().is_shared();
         let is_up = |(name, health)| (name, flag(!matches!(health, Health::Down { .. })));
         let age = |mirror: Mirror<'_>| {
             let seconds = mirror.state().copied_ms.map(|ms| (Timestamp::now().as_millisecond() - ms) as f64 / 1000.0);
@@ -79,7 +80,7 @@ impl Gate {
             "disk_low",
             "Whether the log's disk is nearly full",
             "",
-            vec![alone(flag(self.alarms.disk_is_low.load(Ordering::Relaxed)))],
+            Vec::from_iter(is_local.then(|| alone(flag(self.alarms.disk_is_low.load(Ordering::Relaxed))))),
         );
         gauge(
             "reload_failed",

@@ -6,6 +6,7 @@ mod checkpoints;
 mod crowd;
 mod exchange;
 mod hold;
+mod hook;
 mod lanes;
 mod live;
 mod metrics;
@@ -36,6 +37,7 @@ use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
 pub use self::auth::{Identity, Rejected};
+pub use self::hook::screen_output;
 pub(crate) use self::lanes::Seat;
 pub(crate) use self::live::Live;
 pub(crate) use self::release::mask_event;
@@ -116,6 +118,11 @@ impl Gate {
     /// Validates the bundle, records it as the active one, and starts the log's writer.
     pub fn open(bundle: Bundle, store: Store, operator: &str) -> Result<Arc<Self>, Error> {
         activate(&bundle, &store, operator)?;
+        Self::join(bundle.into(), store)
+    }
+
+    /// Starts the log's writer, under whichever bundle is active. `bundle` is used if it is that one.
+    pub fn join(bundle: Arc<Bundle>, store: Store) -> Result<Arc<Self>, Error> {
         let ledger = Ledger::start(store)?;
         let hub = Hub {
             store: Arc::clone(ledger.store()),
@@ -174,7 +181,7 @@ impl Gate {
             continued: via.continued,
             awaited,
             attributes: identity.attributes().clone(),
-            delegated: via.door == Door::Decisions,
+            delegated: via.door.delegates(),
             ..Facts::default()
         };
         let mut submission = Box::new(Submission {
@@ -242,7 +249,7 @@ impl Gate {
                 };
                 facts.placeholders = placeholders_in(&call.arguments).into_iter().map_while(kept).collect();
                 facts.received_ms = tool.reads_clock().then(|| jiff::Timestamp::now().as_millisecond());
-                facts.paths = match tool.prepared(bundle, &call.arguments, facts) {
+                (facts.paths, facts.matches) = match tool.prepared(bundle, &call.arguments, facts) {
                     Ok((arguments, _)) => resolve::paths_of(bundle, tool, &arguments),
                     Err(_) => Default::default(),
                 };
@@ -255,7 +262,7 @@ impl Gate {
         };
         let glance = tool.and_then(|tool| self.upstream(live, tool, Via { glancing: true, ..via }));
         // No lane is opened, and nothing is waited for, on behalf of a call that will not run.
-        let may_run = examine(submission, glance.as_ref()) && via.door != Door::Decisions;
+        let may_run = examine(submission, glance.as_ref()) && !via.door.delegates();
         let upstream =
             if may_run && via.seat.is_some() { tool.and_then(|tool| self.upstream(live, tool, via)) } else { glance };
         let Some((tool, upstream)) = tool.zip(upstream) else {

@@ -125,23 +125,28 @@ impl Judged {
         }
     }
 
-    /// The upstream's own reply, or else one that says why there is none, for a client of either era.
-    pub(crate) fn reply(&self, method: Method, modern: bool) -> Reply {
+    /// Why there is no result, as the agent is told.
+    pub fn explanation(&self) -> String {
         let text = match (&self.ran, &self.decision.refusal) {
-            (Some(ran @ Ran { reply: Ok((reply, kind)), .. }), _) => {
-                let reply = if modern { for_modern(reply, *kind, method) } else { for_older(reply, *kind) };
-                return ran.message().map_or_else(|| reply.clone(), |note| self.annotate(&reply, &note));
-            }
             (Some(Ran { reply: Err(message), .. }), _) => message.clone(),
-            (None, Some(Refusal { reason: reason @ Reason::ApprovalPending, message })) => {
+            (_, Some(Refusal { reason: reason @ Reason::ApprovalPending, message })) => {
                 let id = self.decision.approval().unwrap_or_default();
                 format!("Held by callgate ({reason}, request {id}): {message}")
             }
-            (None, Some(refusal)) => format!("Refused by callgate ({}): {}", refusal.reason, refusal.message),
-            (None, None) => "This call was allowed and not run.".to_owned(),
+            (_, Some(refusal)) => format!("Refused by callgate ({}): {}", refusal.reason, refusal.message),
+            (_, None) => "This call was allowed and not run.".to_owned(),
         };
         let record = self.record.as_ref().map(|record| format!(", record {record}")).unwrap_or_default();
-        let (text, summary) = (format!("{text} [policy {}{record}]", self.policy), json!({ DECISION: self.summary() }));
+        format!("{text} [policy {}{record}]", self.policy)
+    }
+
+    /// The upstream's own reply, or else one that says why there is none, for a client of either era.
+    pub(crate) fn reply(&self, method: Method, modern: bool) -> Reply {
+        if let Some(ran @ Ran { reply: Ok((reply, kind)), .. }) = &self.ran {
+            let reply = if modern { for_modern(reply, *kind, method) } else { for_older(reply, *kind) };
+            return ran.message().map_or_else(|| reply.clone(), |note| self.annotate(&reply, &note));
+        }
+        let (text, summary) = (self.explanation(), json!({ DECISION: self.summary() }));
         if method != Method::CallTool {
             // Only a tool's result can say that it failed.
             let code =

@@ -107,6 +107,8 @@ pub enum Door {
     Api,
     /// Judged only: the caller runs the tool.
     Decisions,
+    /// An editor's built-in tool, which the editor runs.
+    Hook,
     /// A probe by `callgate doctor`.
     Doctor,
     Assistant,
@@ -114,6 +116,13 @@ pub enum Door {
     Eval,
     /// The operators' listener, where no call is made.
     Console,
+}
+
+impl Door {
+    /// Whether the caller runs the tool, and callgate only judges it.
+    pub fn delegates(self) -> bool {
+        matches!(self, Self::Decisions | Self::Hook)
+    }
 }
 
 callgate_policy::words! {

@@ -288,10 +288,10 @@ fn cells<'a>(mut body: &'a [u8], types: &[u32]) -> Option<Vec<ValueRef<'a>>> {
     types.iter().map(cell).collect()
 }
 
-/// Numbers the placeholders as SQLite does, and reads a record's text as JSON.
+/// Numbers the placeholders as SQLite does, and reads a record's text as JSON, which for PostgreSQL cannot hold a NUL.
 fn translated(sql: &str) -> String {
     let sql = sql
-        .replace("record ->>", "record::json ->>")
+        .replace("record ->>", r"replace(record, E'\\u0000', E'\\ufffd')::json ->>")
         .replace("IN (SELECT value FROM json_each(?))", "= ANY (ARRAY(SELECT json_array_elements_text(?)))");
     let (mut parts, mut highest) = (sql.split('?'), 0);
     let mut text = parts.next().unwrap_or_default().to_owned();
@@ -330,6 +330,7 @@ pub(super) fn migrate(
     db.change("UPDATE format SET version = ?", &[&(MIGRATIONS.len() as i64)])?;
     if found == 0 {
         fill()?;
+        tracing::warn!("the database had no log, so a new one begins there; nodes that use another do not see it");
     }
     db.commit()
 }

@@ -13,7 +13,7 @@ use super::{Answer, Decided, Ended, Settlement, Submission};
 use crate::chain::{Extras, Transaction};
 use crate::payload::Salt;
 use crate::people::approvals;
-use crate::record::{self, Door, Links, RecordId, Status};
+use crate::record::{self, Links, RecordId, Status};
 use crate::{Error, Payload, Permit, Phase, Store, Timings, vault};
 
 pub(super) struct Writer {
@@ -201,7 +201,7 @@ fn write_decision(
         door: submission.door,
         evaluator: EVALUATOR,
         gates: decision.trace,
-        outcome: (submission.door == Door::Decisions && decision.refusal.is_none()).then_some(Status::Delegated),
+        outcome: (submission.door.delegates() && decision.refusal.is_none()).then_some(Status::Delegated),
         policy: (&**bundle.version()).into(),
         reason: decision.reason(),
         risk: decision.risk,
@@ -247,7 +247,7 @@ fn is_tool_name(text: &str, caller: &Caller) -> bool {
 
 fn conclude(submission: Box<Submission>, written: Option<Written>, queue: &Arc<Queue>) -> Answer {
     let Some(Written { decision, record, salt }) = written else { return Answer::Stale(submission) };
-    let (permit, submission) = match decision.refusal.is_none() && submission.door != Door::Decisions {
+    let (permit, submission) = match decision.refusal.is_none() && !submission.door.delegates() {
         true => (Some(Permit::new(submission, record.clone(), salt, Arc::clone(queue))), None),
         false => (None, Some(submission)),
     };

@@ -20,6 +20,8 @@ pub use self::login::Login;
 pub use self::principal::Principal;
 use crate::endpoint::Remote;
 
+const KEEP_TRIES: usize = 600;
+
 /// Everything that is needed to use and renew one sign-in. It is stored encrypted.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Grant {
@@ -74,6 +76,10 @@ impl Credential {
 
     /// The `Authorization` header. `rejected` is one that the server has just turned down.
     pub async fn header(self: &Arc<Self>, rejected: Option<&HeaderValue>) -> Result<HeaderValue, String> {
+        // A user may have been erased, or have signed in again.
+        if self.per_user() == Some(PerUser::Grant) {
+            *self.grant.lock() = Grant::load(&self.store, &self.name)?.unwrap_or_default();
+        }
         if let Some(header) = self.grant.lock().usable_header(rejected) {
             return Ok(header);
         }
@@ -115,9 +121,15 @@ impl Credential {
                 )
                 .await?;
             let (store, name, text) = (Arc::clone(&self.store), self.name.clone(), grant.to_text());
-            let kept = tokio::task::spawn_blocking(move || store.keep_secret(&name, &text, None))
-                .await
-                .map_err(|error| error.to_string())?;
+            // The old refresh token is spent, so the new one waits out an outage of the store.
+            let keep = move || {
+                let retry = |_| {
+                    std::thread::sleep(std::time::Duration::from_secs(1));
+                    store.keep_secret(&name, &text, None)
+                };
+                (0..KEEP_TRIES).fold(store.keep_secret(&name, &text, None), |kept, _| kept.or_else(retry))
+            };
+            let kept = tokio::task::spawn_blocking(keep).await.map_err(|error| error.to_string())?;
             kept.map_err(|error| error.to_string())?;
         }
         Ok(grant)

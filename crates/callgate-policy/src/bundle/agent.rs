@@ -13,6 +13,7 @@ use crate::scope::hosts::HostPattern;
 use crate::scope::lists::{List, Scope, Word};
 use crate::scope::paths::PathPattern;
 use crate::scope::relayed::UriPattern;
+use crate::scope::shell::CommandPattern;
 use crate::source::File;
 use crate::text::{matches_pieces, quoted, suggestion};
 use crate::{Problems, Reason, Site};
@@ -66,12 +67,28 @@ impl Compiler<'_> {
         let mut tasks = BTreeMap::new();
         for (name, task) in &entry.task {
             let own = task.tools.as_ref().map_or_else(|| tools.clone(), |patterns| self.tools(patterns, Some(&tools)));
-            let lists =
-                [&task.paths, &task.hosts, &task.emails, &task.names, &task.tables, &task.resources, &task.prompts];
+            let lists = [
+                &task.paths,
+                &task.hosts,
+                &task.emails,
+                &task.names,
+                &task.tables,
+                &task.resources,
+                &task.prompts,
+                &task.commands,
+            ];
             tasks.insert(name.get_ref().clone(), self.scope(own, lists));
         }
-        let lists =
-            [&entry.paths, &entry.hosts, &entry.emails, &entry.names, &entry.tables, &entry.resources, &entry.prompts];
+        let lists = [
+            &entry.paths,
+            &entry.hosts,
+            &entry.emails,
+            &entry.names,
+            &entry.tables,
+            &entry.resources,
+            &entry.prompts,
+            &entry.commands,
+        ];
         Agent {
             name: name.get_ref().clone(),
             groups: entry.groups.clone(),
@@ -87,7 +104,7 @@ impl Compiler<'_> {
     fn scope(
         &mut self,
         tools: HashSet<usize>,
-        [paths, hosts, mails, names, tables, resources, prompts]: [&Option<manifest::List>; 7],
+        [paths, hosts, mails, names, tables, resources, prompts, commands]: [&Option<manifest::List>; 8],
     ) -> Scope {
         let Self { file, site, real, problems, .. } = self;
         let mut lists = Lists { file: *file, problems };
@@ -107,6 +124,9 @@ impl Compiler<'_> {
             }),
             prompts: lists
                 .compile(prompts, "prompts", Reason::ScopePrompt, |text, deny| Ok((None, Word::parse(text, deny)?))),
+            commands: lists.compile(commands, "commands", Reason::ScopeCommand, |text, _| {
+                Ok((None, CommandPattern::parse(text)?))
+            }),
             tables: lists.compile(tables, "tables", Reason::ScopeTable, |text, _| Ok((None, Word::parse(text, true)?))),
         }
     }

@@ -5,6 +5,7 @@ use super::{Bundle, Method, Tool};
 use crate::Problems;
 use crate::manifest::{Effect, TargetKind};
 use crate::schema::field::Field;
+use crate::schema::shape::Shape;
 use crate::scope::lists::Scope;
 use crate::text::{quoted, words_of};
 
@@ -37,7 +38,7 @@ fn list_for(scope: &Scope, kind: TargetKind) -> Option<&'static str> {
         TargetKind::Url | TargetKind::Host => scope.hosts.as_ref().map(|list| list.key),
         TargetKind::Email => scope.emails.as_ref().map(|list| list.key),
         TargetKind::Table | TargetKind::Sql => scope.tables.as_ref().map(|list| list.key),
-        TargetKind::Name => None,
+        TargetKind::Name | TargetKind::Shell => None,
     }
 }
 
@@ -45,19 +46,38 @@ pub(super) fn undeclared(tool: &Tool) -> impl Iterator<Item = (Field, TargetKind
     let mentioned = |field: &Field| {
         tool.declared.iter().map(|target| &target.field).chain(&tool.plain).any(|known| known.keys().eq(field.keys()))
     };
-    let about_files = is_about_files(tool);
     let about_sql = tool.data.speaks_sql || words_of(&tool.own_name).iter().any(|word| word == "sql");
-    let fields = tool.schema.shape().text_fields().into_iter().filter(move |(field, _)| !mentioned(field));
-    fields.filter_map(move |(field, shape)| {
+    likely(tool.schema.shape(), is_about_files(tool), about_sql).filter(move |(field, _)| !mentioned(field))
+}
+
+fn likely(shape: &Shape, about_files: bool, about_sql: bool) -> impl Iterator<Item = (Field, TargetKind)> {
+    shape.text_fields().into_iter().filter_map(move |(field, shape)| {
         let kind = by_format(shape.format.as_deref())
             .or_else(|| by_name(field.keys().next_back()?, about_files, about_sql))?;
         Some((field, kind))
     })
 }
 
-pub(super) fn is_about_files(tool: &Tool) -> bool {
+/// The arguments of a tool that is yet to be declared which must be in its `targets` or `plain`, each with its kind.
+pub fn likely_targets(
+    name: &str,
+    effect: Effect,
+    schema: &serde_json::Value,
+    speaks_sql: bool,
+) -> Vec<(String, TargetKind)> {
+    let (shape, about_sql) = (Shape::of(schema), speaks_sql || words_of(name).iter().any(|word| word == "sql"));
+    let has_path = likely(&shape, false, about_sql).any(|(_, kind)| kind == TargetKind::Path);
+    let about_files = has_path || names_files(name) || effect == Effect::Delete;
+    likely(&shape, about_files, about_sql).map(|(field, kind)| (field.to_string(), kind)).collect()
+}
+
+fn names_files(tool: &str) -> bool {
     let moves = |word: &str| matches!(word, "move" | "rename" | "copy" | "mv" | "cp" | "rm" | "rmdir");
-    words_of(&tool.own_name).iter().any(|word| moves(word) || by_noun(word) == Some(TargetKind::Path))
+    words_of(tool).iter().any(|word| moves(word) || by_noun(word) == Some(TargetKind::Path))
+}
+
+pub(super) fn is_about_files(tool: &Tool) -> bool {
+    names_files(&tool.own_name)
         || tool.effect == Effect::Delete
         || tool.declared.iter().any(|target| target.kind == TargetKind::Path)
 }

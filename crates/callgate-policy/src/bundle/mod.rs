@@ -19,6 +19,7 @@ use jiff::tz::TimeZone;
 
 pub use self::agent::Agent;
 pub(crate) use self::agent::split_sign;
+pub use self::forgotten::likely_targets;
 pub use self::relayed::Method;
 pub(crate) use self::tool::TargetField;
 pub use self::tool::Tool;

@@ -85,7 +85,9 @@ impl Bundle {
         let is_plain = |value: &Value| value.is_number() || value.as_str().is_some_and(|text| !text.is_empty());
         match attributes.keys().find(|name| !known.contains(name.as_str())) {
             Some(name) => Err(format!("no tool is scoped by {}; {}", quoted(name), suggestion(name, known))),
-            None if caller.user.as_deref() == Some("") => Err("the user's name is empty".to_owned()),
+            None if caller.user.as_ref().is_some_and(|user| user.is_empty() || user.contains(char::is_control)) => {
+                Err("the user's name is empty, or has a control character".to_owned())
+            }
             None if caller.user.is_none() && !attributes.is_empty() => Err("attributes need a user".to_owned()),
             None if !attributes.values().flatten().all(is_plain) => {
                 Err("an attribute holds text or numbers".to_owned())

@@ -131,6 +131,7 @@ pub struct Agent {
     pub tables: Option<List>,
     pub resources: Option<List>,
     pub prompts: Option<List>,
+    pub commands: Option<List>,
     pub groups: Vec<String>,
     /// The people who answer for it.
     pub owners: Vec<String>,
@@ -155,6 +156,7 @@ pub struct Task {
     pub tables: Option<List>,
     pub resources: Option<List>,
     pub prompts: Option<List>,
+    pub commands: Option<List>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -180,7 +182,7 @@ impl Effect {
 
 words! {
     /// What an argument points at.
-    TargetKind { Path = "path", Url = "url", Host = "host", Email = "email", Name = "name", Table = "table", Sql = "sql" }
+    TargetKind { Path = "path", Url = "url", Host = "host", Email = "email", Name = "name", Table = "table", Sql = "sql", Shell = "shell" }
 }
 
 words! {
@@ -281,6 +283,12 @@ impl Manifest {
             manifest.upstream.values_mut().flat_map(|upstream| &mut upstream.tool).filter(|(_, tool)| tool.free_sql)
         {
             tool.targets.insert(Spanned::new(name.span(), crate::SQL_ARGUMENT.to_owned()), TargetKind::Sql);
+        }
+        for (name, upstream) in manifest.upstream.iter_mut().filter(|(_, upstream)| upstream.editor) {
+            upstream.in_process = true;
+            for (tool, entry) in from_toml::<Table<Tool>>("the editor's tools", include_str!("editor.toml"))? {
+                upstream.tool.entry(Spanned::new(name.span(), tool.into_inner())).or_insert(entry);
+            }
         }
         let mut problems = Problems::default();
         for (name, upstream) in &manifest.upstream {

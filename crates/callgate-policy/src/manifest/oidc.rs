@@ -159,7 +159,7 @@ fn text(claims: &TokenClaims, name: &str) -> Result<Option<String>, String> {
     }
     match claim(claims, name) {
         None => Ok(None),
-        Some(Value::String(text)) if !text.is_empty() => Ok(Some(text.clone())),
+        Some(Value::String(text)) if !text.is_empty() && !text.contains(char::is_control) => Ok(Some(text.clone())),
         Some(Value::Number(number)) => Ok(Some(number.to_string())),
         Some(_) => Err(format!("its claim {} is no name", quoted(name))),
     }

@@ -26,6 +26,8 @@ pub struct Approvals {
     pub console_url: Option<Spanned<String>>,
     pub webhook: Option<Spanned<Webhook>>,
     pub slack: Option<Spanned<Setting>>,
+    /// A request is announced on this machine's desktop.
+    pub notify: bool,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -97,6 +99,7 @@ impl Default for Approvals {
             console_url: None,
             webhook: None,
             slack: None,
+            notify: false,
         }
     }
 }

@@ -20,6 +20,8 @@ pub struct Upstream {
     pub url: Option<Spanned<String>>,
     /// The tools run in the caller's own process, which asks `/v1/decisions` first.
     pub in_process: bool,
+    /// It stands for an editor's built-in tools, which `callgate hook` asks about.
+    pub editor: bool,
     /// Each of these four makes it a source, whose tools are declared whole.
     pub sqlite: Option<String>,
     pub postgres: Option<Setting>,

@@ -67,6 +67,7 @@ impl Cause {
             Self::Denied(R::ScopeProtected | R::DlpSecret) => 2 * POINT,
             Self::Denied(
                 R::ScopeTool
+                | R::ScopeCommand
                 | R::ScopePath
                 | R::ScopeHost
                 | R::ScopeEmail

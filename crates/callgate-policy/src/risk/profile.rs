@@ -73,6 +73,7 @@ fn neighbourhood(Target { kind, value, .. }: &Target) -> Cow<'_, str> {
         TargetKind::Url => value.split('/').nth(2).unwrap_or(value).into(),
         TargetKind::Email => value.rsplit('@').next().unwrap_or(value).into(),
         TargetKind::Table => value.to_lowercase().into(),
+        TargetKind::Shell => "".into(),
         TargetKind::Host | TargetKind::Name | TargetKind::Sql => value.into(),
     }
 }

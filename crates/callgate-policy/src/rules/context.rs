@@ -35,6 +35,7 @@ static COMMON: LazyLock<Shape> = LazyLock::new(|| {
         "detected": texts,
         "risk": record(Axis::ALL.iter().map(|axis| axis.as_str()).chain(["score"]).map(|key| (key, number.clone())).collect()),
         "session": record(json!({ "elevated": flag, "labels": texts })),
+        "shell": record(json!({ "programs": texts, "sends": flag })),
         "sql": record(json!({
             "statements": texts, "writes": flag, "tables": texts, "columns": texts, "functions": texts,
             "wildcard": flag, "filtered": flag, "limited": flag, "limit": number,
@@ -72,6 +73,10 @@ pub(super) fn member_value<'a>(inputs: &Inputs<'a>, key: &str) -> Option<Cow<'a,
         "session" => json!({ "elevated": inputs.state.elevated_until_ms.is_some(), "labels": inputs.state.labels }),
         "sql" => sql(&inputs.findings.sql),
         "targets" => targets(inputs),
+        "shell" => {
+            let shell = inputs.findings.shell.as_deref().cloned().unwrap_or_default();
+            json!({ "programs": shell.programs, "sends": shell.sends })
+        }
         "task" => caller.task.as_deref().unwrap_or_default().into(),
         "time" => {
             let offset = Offset::from_seconds(inputs.now.offset_s).ok()?;

@@ -19,6 +19,7 @@ pub(crate) struct Scope {
     pub tables: Option<List<Word>>,
     pub resources: Option<List<UriPattern>>,
     pub prompts: Option<List<Word>>,
+    pub commands: Option<List<super::shell::CommandPattern>>,
     /// Derived when it is first needed.
     pub baseline: std::sync::OnceLock<crate::risk::Baseline>,
 }

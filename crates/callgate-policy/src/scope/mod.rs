@@ -9,6 +9,7 @@ pub(crate) mod need;
 pub(crate) mod paths;
 pub(crate) mod protected;
 pub(crate) mod relayed;
+pub(crate) mod shell;
 mod sql;
 
 use std::borrow::Cow;
@@ -126,12 +127,19 @@ pub(crate) fn inspect(bundle: &Bundle, grant: &Grant<'_>, arguments: &Value, fac
     if grant.tool.method != Method::CallTool {
         return Findings { scope: relayed::inspect(bundle, grant, arguments, facts).err(), ..Findings::default() };
     }
-    let mut inspection = Inspection { bundle, grant, facts, targets: Vec::new(), sql: Vec::new() };
+    let mut inspection = Inspection { bundle, grant, facts, targets: Vec::new(), sql: Vec::new(), shell: None };
     let (scope, effective) = match inspection.run(arguments) {
         Ok(effective) => (None, effective),
         Err(refusal) => (Some(refusal), None),
     };
-    Findings { scope, targets: inspection.targets, sql: inspection.sql, effective, ..Findings::default() }
+    Findings {
+        scope,
+        targets: inspection.targets,
+        sql: inspection.sql,
+        shell: inspection.shell,
+        effective,
+        ..Findings::default()
+    }
 }
 
 struct Inspection<'a> {
@@ -140,6 +148,7 @@ struct Inspection<'a> {
     facts: &'a Facts,
     targets: Vec<Target>,
     sql: Vec<callgate_sql::Analysis>,
+    shell: Option<Box<shell::ShellFindings>>,
 }
 
 impl Inspection<'_> {
@@ -166,7 +175,8 @@ impl Inspection<'_> {
                     _ => return Err(unreadable(format!("{} must be a string.", quoted(&place.to_string())))),
                 };
                 let name = place.to_string();
-                let replacement = self.judge(field, &name, text).map_err(|refusal| refusal.about(&quoted(&name)))?;
+                let replacement =
+                    self.judge(field, &name, text, &arguments).map_err(|refusal| refusal.about(&quoted(&name)))?;
                 if let Some(replacement) = replacement.filter(|replacement| replacement != text)
                     && let Some(slot) = place.get_mut(effective.get_or_insert_with(|| arguments.as_ref().clone()))
                 {
@@ -178,7 +188,13 @@ impl Inspection<'_> {
     }
 
     /// A refusal's message continues a sentence that starts with the field's name.
-    fn judge(&mut self, field: &TargetField, name: &str, text: &str) -> Result<Option<String>, Refusal> {
+    fn judge(
+        &mut self,
+        field: &TargetField,
+        name: &str,
+        text: &str,
+        arguments: &Value,
+    ) -> Result<Option<String>, Refusal> {
         let unreadable = |fault: &str| Refusal::new(Reason::ScopeTarget, format!("{fault}."));
         let scopes = self.grant.standing.scopes();
         let mut found = |value: &str| {
@@ -218,6 +234,7 @@ impl Inspection<'_> {
                 self.targets.extend(analysis.tables.iter().map(table));
                 sql::judge(self.grant, analysis).map(|()| None)
             }
+            TargetKind::Shell => self.shell(name, text, arguments).map(|()| None),
             TargetKind::Table => {
                 found(text);
                 lists::admit(scopes, |scope| &scope.tables, text, |list| list.admits_table(text, None)).map(|()| None)

@@ -13,7 +13,7 @@ words! {
 impl TargetKind {
     pub fn list(self) -> ListKey {
         match self {
-            Self::Path => ListKey::Paths,
+            Self::Path | Self::Shell => ListKey::Paths,
             Self::Url | Self::Host => ListKey::Hosts,
             Self::Email => ListKey::Emails,
             Self::Name => ListKey::Names,
@@ -50,7 +50,7 @@ impl<'a> Need<'a> {
         let paths = facts.paths.values().flatten();
         let by_name: foldhash::HashMap<_, _> =
             paths.flat_map(|path| path.link.iter().chain([&path.real]).map(move |name| (name, path))).collect();
-        for target in &findings.targets {
+        for target in findings.targets.iter().filter(|target| target.kind != TargetKind::Shell) {
             let path = by_name.get(&target.value).filter(|_| target.kind == TargetKind::Path);
             needs.push(need(target.kind, &target.value, path.is_some_and(|path| path.folder)));
             let followed = path.filter(|path| path.real != target.value && tool.effect != Effect::Delete);

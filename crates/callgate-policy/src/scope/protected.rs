@@ -4,6 +4,27 @@ use super::paths::{absolute_path, below, fold, normalise};
 use crate::manifest::{Effect, Manifest};
 use crate::{LOCK_FILE, RULE_EXTENSION, Reason, Refusal, ResolvedPath, Site, Source};
 
+/// Where editors are told which hooks and servers to start, in a project or a home folder. A tool that could change
+/// one could take callgate out of the way.
+const EDITOR_SETTINGS: [&str; 16] = [
+    "/.claude",
+    "/.claude/settings.json",
+    "/.claude/settings.local.json",
+    "/.claude.json",
+    "/.mcp.json",
+    "/claude_desktop_config.json",
+    "/.cursor",
+    "/.cursor/hooks.json",
+    "/.cursor/mcp.json",
+    "/.codex",
+    "/.codex/config.toml",
+    "/.codex/hooks.json",
+    "/.gemini",
+    "/.gemini/settings.json",
+    "/.vscode/mcp.json",
+    "/code/user/mcp.json",
+];
+
 #[derive(Debug)]
 pub(crate) struct Protected {
     dir: String,
@@ -37,6 +58,11 @@ impl Protected {
                 "is among callgate's keys, log, credentials and sources, which no tool may touch"
             } else if effect != Effect::Read && (self.files.contains(&name) || joins_bundle()) {
                 "is part of callgate's policy, which no tool may change"
+            } else if effect != Effect::Read
+                && (displaces || !path.folder)
+                && EDITOR_SETTINGS.iter().any(|end| name.ends_with(end))
+            {
+                "holds an editor's hooks or servers, which no tool may change"
             } else if displaces && self.secrets.iter().chain(&self.files).any(holds) {
                 "is a folder that holds callgate's own files, which no tool may move, replace or delete"
             } else {

@@ -125,7 +125,7 @@ fn show(store: &Arc<Store>, id: &str, json: bool) -> Result<Found, Failure> {
     Ok(Found::Nothing)
 }
 
-fn print(approval: &Approval, payload: Option<&Payload<'_>>, most_chars: usize) -> std::io::Result<()> {
+pub(super) fn print(approval: &Approval, payload: Option<&Payload<'_>>, most_chars: usize) -> std::io::Result<()> {
     let request = &approval.request;
     say!("{}  {}  {}", paint("1", &request.id), approval.status(), paint("1", &visible(&approval.tool)))?;
     if let Some(at) = request.ran_before_ms {

@@ -56,6 +56,7 @@ pub fn run(cli: &Cli, flags: &Flags) -> Result<Found, Failure> {
     }
     process::run(1, async {
         let stop = process::stop_signal()?;
+        serve::check_follows(&location, &bundle)?;
         let gate = serve::open_gate(&location, bundle).await?;
         let assistant = Assistant::new(Arc::clone(&gate));
         let work = async {

@@ -75,11 +75,16 @@ async fn fetch(location: &Location, source: &Source, old: &Lock) -> Result<(Lock
     let manifest = Manifest::parse(&location.manifest, &source.manifest)?;
     // Only where there is a store can there be a sign-in.
     let (site, store) = (location.site(), Store::open_existing(location.home()?).ok().map(Arc::new));
+    let variables = super::init::journal::Journal::variables(location).unwrap_or_default();
     let ask = |(name, entry): (&'_ toml::Spanned<String>, _)| {
         Some((
             name.get_ref().clone(),
             entry,
-            tokio::spawn(list(Endpoint::of(name.get_ref(), entry, &site, None)?, store.clone())),
+            tokio::spawn(list(
+                Endpoint::of(name.get_ref(), entry, &site, None)?
+                    .given(variables.get(name.get_ref()).cloned().unwrap_or_default()),
+                store.clone(),
+            )),
         ))
     };
     let asked: Vec<_> = manifest.upstream.iter().filter_map(ask).collect();
@@ -109,7 +114,7 @@ async fn fetch(location: &Location, source: &Source, old: &Lock) -> Result<(Lock
     if problems.is_empty() { Ok((lock, changes)) } else { Err(Problems(problems).into()) }
 }
 
-async fn list(endpoint: Endpoint, store: Option<Arc<Store>>) -> Result<(Server, Object), String> {
+pub(super) async fn list(endpoint: Endpoint, store: Option<Arc<Store>>) -> Result<(Server, Object), String> {
     let connection = Connection::survey(&endpoint, store).await.map_err(|cause| endpoint.hide_secrets(&cause))?;
     let tools = connection.list("tools/list", "tools").await;
     connection.close().await;

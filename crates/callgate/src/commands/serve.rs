@@ -26,6 +26,7 @@ pub fn stdio(cli: &Cli, who: &Who, only: Option<&str>) -> Result<Found, Failure>
     let caller = who.caller(&bundle)?;
     process::run(1, async {
         let stop = process::stop_signal()?;
+        check_follows(&location, &bundle)?;
         let gate = open(location, bundle, only).await?;
         stdio::serve(Arc::clone(&gate), Identity::fixed(caller), only.map(str::to_owned), stop).await;
         gate.close().await;
@@ -85,6 +86,14 @@ fn compile(location: &Location, only: Option<&str>) -> Result<Bundle, Failure> {
         None => bundle.check_names()?,
     }
     Ok(bundle)
+}
+
+/// One person's command must not change the policy of every node.
+pub(super) fn check_follows(location: &Location, bundle: &Bundle) -> Result<(), Failure> {
+    let home = location.home()?;
+    let active = home.is_shared().then(|| Store::open(home)?.active()).transpose()?.flatten();
+    let other = "the shared store has another bundle active, or has it under another path; `callgate reload` makes this one active for every node";
+    active.is_none_or(|active| active.is(bundle)).then_some(()).ok_or_else(|| Failure::Usage(other.to_owned()))
 }
 
 /// Makes the bundle the active one.

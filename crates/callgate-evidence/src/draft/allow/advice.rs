@@ -15,7 +15,13 @@ impl Judged<'_> {
             R::ScopeTool if !is_declared => {
                 "no such tool is declared; declare it with its effect, and run `callgate pin`"
             }
-            R::ScopeTool | R::ScopePath | R::ScopeHost | R::ScopeEmail | R::ScopeName | R::ScopeTable => {
+            R::ScopeCommand
+            | R::ScopeTool
+            | R::ScopePath
+            | R::ScopeHost
+            | R::ScopeEmail
+            | R::ScopeName
+            | R::ScopeTable => {
                 "a `!` entry excludes it, and an exclusion wins over every grant; narrow that entry by hand if it is too wide"
             }
             R::SchemaInvalid | R::SchemaUndeclared | R::ScopeTarget | R::ScopeSqlUnreadable | R::DlpUnreadable => {

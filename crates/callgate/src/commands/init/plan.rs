@@ -1,0 +1,358 @@
+//! Works out all that `init` would write, and writes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use callgate_gateway::files::Location;
+use callgate_ledger::Store;
+use callgate_mcp::Endpoint;
+use callgate_mcp::wire::Object;
+use callgate_policy::manifest::{Effect, Manifest};
+use callgate_policy::{LOCK_FILE, Lock, Source};
+use callgate_setup::draft::{self, Presets};
+use callgate_setup::{EDITOR, Editor, Folders, Place, Server, Settings};
+use serde::Serialize;
+
+use super::journal::{self, Journal, Wrapped};
+use super::{Edit, Flags};
+use crate::failure::Failure;
+use crate::{commands, process};
+
+/// What a server says of itself and its tools, or why it did not answer.
+type Offered = Result<(callgate_policy::Server, Object), String>;
+
+const RULES_FILE: &str = "rules.cedar";
+
+#[derive(Default)]
+pub struct Plan {
+    pub source: Source,
+    pub bundle: Vec<Edit>,
+    pub settings: Vec<Edit>,
+    pub journal: Journal,
+    pub editors: BTreeSet<Editor>,
+    pub servers: Vec<Report>,
+}
+
+/// What became of one server.
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub name: String,
+    pub file: PathBuf,
+    /// Why it stays as it is.
+    pub left: Option<String>,
+    pub preset: Option<String>,
+    pub effects: Vec<Effect>,
+    pub unsure: Vec<String>,
+}
+
+struct File {
+    path: PathBuf,
+    old: Option<String>,
+    settings: Settings,
+}
+
+struct Candidate {
+    file: usize,
+    path: Vec<String>,
+    entry: Object,
+    server: Server,
+    upstream: String,
+}
+
+pub struct Planner<'a> {
+    location: &'a Location,
+    folders: Folders,
+    program: String,
+    manifest: String,
+    files: Vec<File>,
+    plan: Plan,
+}
+
+impl<'a> Planner<'a> {
+    pub fn plan(location: &'a Location, flags: &Flags) -> Result<Plan, Failure> {
+        let (folders, path) = (super::folders(location)?, location.dir.join(&location.manifest));
+        let source = if path.exists() { location.source()? } else { Source::default() };
+        let plan = Plan { source: source.clone(), journal: Journal::load(location)?, ..Plan::default() };
+        let (program, manifest) =
+            (std::env::current_exe()?.to_string_lossy().into_owned(), path.to_string_lossy().into_owned());
+        let mut planner = Self { location, folders, program, manifest, files: Vec::new(), plan };
+        planner.find_files(flags.from.as_deref())?;
+        let candidates = planner.candidates()?;
+        let drafted = planner.draft(&candidates, &Presets::load(!flags.no_presets).map_err(Failure::Usage)?)?;
+        planner.wrap(candidates.into_iter().filter(|candidate| drafted.contains(&candidate.upstream)));
+        planner.add_hooks(!flags.no_hooks)?;
+        planner.finish(&source)
+    }
+
+    fn open(&mut self, path: &Path) -> Result<usize, Failure> {
+        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if let Some(at) = self.files.iter().position(|file| file.path == path) {
+            return Ok(at);
+        }
+        let old = journal::read(&path)?;
+        self.files.push(File { settings: journal::settings(&path, old.as_deref().unwrap_or_default())?, path, old });
+        Ok(self.files.len() - 1)
+    }
+
+    fn find_files(&mut self, named: Option<&Path>) -> Result<(), Failure> {
+        let mut places = self.folders.places();
+        if let Some(named) = named {
+            let file = named
+                .canonicalize()
+                .map_err(|error| Failure::Usage(format!("cannot read {}: {error}", named.display())))?;
+            let editor = places
+                .iter()
+                .find(|place| place.file.canonicalize().is_ok_and(|own| own == file))
+                .and_then(|place| place.editor);
+            places = vec![Place { editor, file }];
+        }
+        for Place { editor, file } in places {
+            // An editor that has a folder of its own is in use, even with no server.
+            let has_folder = file.parent().is_some_and(|folder| {
+                folder.ends_with(format!(".{}", editor.map_or("", Editor::as_str))) && folder.is_dir()
+            });
+            self.plan.editors.extend(editor.filter(|_| has_folder || file.is_file()));
+            file.is_file().then(|| self.open(&file)).transpose()?;
+        }
+        self.plan
+            .editors
+            .extend((named.is_none() && self.folders.home.join(".claude").is_dir()).then_some(Editor::Claude));
+        let nothing = "no editor's settings were found here or in your home folder; name a file with --from";
+        (!self.files.is_empty() || !self.plan.editors.is_empty())
+            .then_some(())
+            .ok_or_else(|| Failure::Usage(nothing.to_owned()))
+    }
+
+    fn candidates(&mut self) -> Result<Vec<Candidate>, Failure> {
+        let (known, mut found) =
+            (Manifest::parse(&self.location.manifest, &self.plan.source.manifest)?, Vec::<Candidate>::new());
+        for (at, file) in self.files.iter().enumerate() {
+            for (path, entry) in file.settings.servers(&self.location.dir.to_string_lossy()) {
+                let name = path.last().cloned().unwrap_or_default();
+                let is_ours = entry
+                    .get("args")
+                    .and_then(|words| words.as_array())
+                    .is_some_and(|words| words.iter().any(|word| *word == self.manifest));
+                let read = match Server::is_wrapped(&entry) {
+                    true if is_ours => continue,
+                    true => Err("it is behind another bundle already".to_owned()),
+                    false => Server::read(&entry, &self.folders),
+                };
+                let server = match read {
+                    Ok(server) => server,
+                    Err(why) => {
+                        self.plan.servers.push(Report {
+                            name,
+                            file: file.path.clone(),
+                            left: Some(why),
+                            ..Report::default()
+                        });
+                        continue;
+                    }
+                };
+                // Editors that start one server in one way share its upstream.
+                let stem: String =
+                    name.chars().map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).collect();
+                let fits = |upstream: &String| match found.iter().find(|other| other.upstream == *upstream) {
+                    _ if upstream == EDITOR || upstream.is_empty() => false,
+                    Some(other) => other.server.launch == server.launch,
+                    None => {
+                        !known.upstream.contains_key(upstream.as_str())
+                            || self.plan.source.manifest.contains(&draft::upstream(upstream, &server))
+                    }
+                };
+                let upstream =
+                    (1..).map(|number| if number == 1 { stem.clone() } else { format!("{stem}-{number}") }).find(fits);
+                found.push(Candidate { file: at, path, entry, server, upstream: upstream.unwrap_or(stem) });
+            }
+        }
+        Ok(found)
+    }
+
+    /// Asks the servers for their tools, and adds them to the bundle. Gives the upstreams that can take their servers' place.
+    fn draft(&mut self, candidates: &[Candidate], presets: &Presets) -> Result<BTreeSet<String>, Failure> {
+        let known = Manifest::parse(&self.location.manifest, &self.plan.source.manifest)?;
+        let mut ready = BTreeSet::from_iter(
+            known.upstream.iter().filter(|(_, entry)| !entry.tool.is_empty()).map(|(name, _)| name.get_ref().clone()),
+        );
+        let wanted = BTreeMap::from_iter(
+            candidates.iter().rev().filter(|one| !ready.contains(&one.upstream)).map(|one| (&one.upstream, one)),
+        );
+        let (answers, owner) = (self.survey(&wanted)?, owner(&self.location.dir));
+        let mut lock = self
+            .plan
+            .source
+            .lock
+            .as_deref()
+            .map(Lock::parse)
+            .transpose()
+            .map_err(callgate_policy::Problems::from)?
+            .unwrap_or_default();
+        let (mut upstreams, mut rules, mut granted) = (String::new(), String::new(), vec![".".to_owned()]);
+        for ((name, Candidate { server, file, path, .. }), answer) in wanted.into_iter().zip(answers) {
+            let (file, is_new) = (
+                self.files.get(*file).map(|file| file.path.clone()).unwrap_or_default(),
+                !known.upstream.contains_key(name.as_str()),
+            );
+            let report = self.plan.servers.push_mut(Report {
+                name: path.last().cloned().unwrap_or_default(),
+                file,
+                ..Report::default()
+            });
+            let (identity, tools) = match answer {
+                Ok(offered) => offered,
+                Err(cause) if cause.contains("callgate login") => {
+                    upstreams.extend(is_new.then(|| draft::upstream(name, server)));
+                    report.left = Some(format!(
+                        "it needs a sign-in of its own; run `callgate login {name}`, and then `callgate init` again"
+                    ));
+                    continue;
+                }
+                Err(cause) => {
+                    report.left = Some(format!("it did not list its tools: {cause}"));
+                    continue;
+                }
+            };
+            let drafted = presets.draft(name, server, &tools, owner.as_deref());
+            let head = draft::upstream(name, server);
+            match is_new {
+                true => upstreams.extend([head, drafted.settings]),
+                false => {
+                    self.plan.source.manifest =
+                        self.plan.source.manifest.replacen(&head, &format!("{head}{}", drafted.settings), 1)
+                }
+            }
+            upstreams += &drafted.tools;
+            rules += &drafted.rules;
+            let folders = server
+                .words()
+                .into_iter()
+                .skip(1)
+                .filter(|_| drafted.grants_arguments)
+                .filter_map(|word| self.folder(word));
+            granted.extend(folders.collect::<Vec<_>>());
+            if let Some(report) = self.plan.servers.last_mut() {
+                (report.preset, report.effects, report.unsure) = (drafted.preset, drafted.effects, drafted.unsure);
+            }
+            lock.servers.insert(name.clone(), identity);
+            lock.tools.insert(name.clone(), tools);
+            ready.insert(name.clone());
+        }
+        granted.extend(
+            ["~/.claude/plans", "~/.claude/projects/*/memory/**"]
+                .map(str::to_owned)
+                .into_iter()
+                .filter(|_| self.plan.editors.contains(&Editor::Claude)),
+        );
+        granted.dedup();
+        let Source { manifest, rules: files, lock: pinned } = &mut self.plan.source;
+        manifest.extend(manifest.is_empty().then_some(draft::HEAD));
+        manifest.extend((!known.agent.contains_key(EDITOR)).then(|| presets.agent(&granted)));
+        manifest.extend((!known.upstream.values().any(|upstream| upstream.editor)).then(draft::editor));
+        *manifest += &upstreams;
+        if !rules.is_empty() {
+            let permit = if files.is_empty() { draft::PERMIT } else { "" };
+            files.entry(RULES_FILE.to_owned()).or_default().extend([permit, &rules]);
+            lock.rule_files.insert(RULES_FILE.to_owned());
+        }
+        *pinned = Some(lock.render());
+        Ok(ready)
+    }
+
+    /// A folder in a server's arguments, as the agent's `paths` would name it. A whole home folder or disk is not granted.
+    fn folder(&self, word: &str) -> Option<String> {
+        let path =
+            PathBuf::from(callgate_policy::absolute_path(word, &self.location.site()).ok()?).canonicalize().ok()?;
+        let is_narrow = path.is_dir() && !path.starts_with(&self.location.dir) && !self.folders.home.starts_with(&path);
+        let text = path
+            .strip_prefix(&self.folders.home)
+            .map_or_else(|_| path.display().to_string(), |rest| format!("~/{}", rest.display()));
+        Some(text).filter(|text| is_narrow && !text.contains(['*', '?', '[', '{', ',', '\\']))
+    }
+
+    fn survey(&self, wanted: &BTreeMap<&String, &Candidate>) -> Result<Vec<Offered>, Failure> {
+        let store = self.location.home().ok().and_then(|home| Store::open_existing(home).ok()).map(Arc::new);
+        let ask = |(name, Candidate { server, .. }): (&&String, &&Candidate)| {
+            let fault = |problems: callgate_policy::Problems| {
+                Vec::from_iter(problems.0.into_iter().map(|problem| problem.message)).join("; ")
+            };
+            let endpoint = Manifest::parse("", &draft::upstream(name, server)).map_err(fault).and_then(|manifest| {
+                let endpoint =
+                    manifest.upstream.values().find_map(|entry| Endpoint::of(name, entry, &self.location.site(), None));
+                Ok(endpoint
+                    .ok_or("it is no MCP server")?
+                    .given(server.values(&self.folders, &|name| std::env::var(name).ok())))
+            });
+            let store = store.clone();
+            tokio::spawn(async move { commands::pin::list(endpoint?, store).await })
+        };
+        if !wanted.is_empty() {
+            eprintln!("Starting {} to ask for their tools…", crate::failure::count(wanted.len(), "server"));
+        }
+        Ok(process::run(1, async {
+            let mut answers = Vec::new();
+            for asked in Vec::from_iter(wanted.iter().map(ask)) {
+                answers.push(asked.await.unwrap_or_else(|error| Err(error.to_string())));
+            }
+            answers
+        })?)
+    }
+
+    fn wrap(&mut self, candidates: impl Iterator<Item = Candidate>) {
+        for Candidate { file, path, entry, server, upstream } in candidates {
+            let after = server.wrap(&entry, &self.program, &self.manifest, &upstream);
+            let Some(file) = self.files.get_mut(file) else { continue };
+            file.settings.replace(&path, &entry, &after);
+            let servers = &mut self.plan.journal.files.entry(file.path.clone()).or_default().servers;
+            servers.retain(|earlier| earlier.path != path);
+            servers.push(Wrapped { upstream, path, before: entry, after });
+        }
+    }
+
+    fn add_hooks(&mut self, wanted: bool) -> Result<(), Failure> {
+        for editor in self.plan.editors.clone().into_iter().filter(|_| wanted) {
+            let Some(path) = editor.hook_file(&self.location.dir) else { continue };
+            let (at, hooks) = (self.open(&path)?, editor.hooks(&self.program, &self.manifest));
+            let Some(file) = self.files.get_mut(at) else { continue };
+            let known = &mut self.plan.journal.files.entry(file.path.clone()).or_default().hooks;
+            // Those of a callgate that has moved since.
+            known.retain(|(event, hook)| !hooks.contains(&(event, hook.clone())));
+            file.settings.remove_hooks(known);
+            let odd = || {
+                Failure::Usage(format!("`hooks` in {} is not a table of lists, so nothing was changed", path.display()))
+            };
+            file.settings.add_hooks(&hooks, editor == Editor::Cursor).ok_or_else(odd)?;
+            *known = hooks.into_iter().map(|(event, hook)| (event.to_owned(), hook)).collect();
+        }
+        Ok(())
+    }
+
+    fn finish(mut self, old: &Source) -> Result<Plan, Failure> {
+        let named = |source: &Source| {
+            let rules =
+                source.rules.clone().into_iter().chain([(self.location.manifest.clone(), source.manifest.clone())]);
+            BTreeMap::from_iter(rules.chain(source.lock.clone().map(|text| (LOCK_FILE.to_owned(), text))))
+        };
+        let before = named(old);
+        for (name, text) in named(&self.plan.source).into_iter().filter(|(name, text)| before.get(name) != Some(text)) {
+            let path = self.location.dir.join(name);
+            let old = journal::read(&path)?;
+            let text =
+                if old.as_ref().is_some_and(|old| old.contains("\r\n")) { text.replace('\n', "\r\n") } else { text };
+            self.plan.bundle.push(Edit { old, path, new: Some(text) });
+        }
+        let edits =
+            self.files.into_iter().map(|File { path, old, settings }| Edit { path, old, new: Some(settings.render()) });
+        self.plan.settings =
+            edits.filter(|edit| edit.old != edit.new && self.plan.journal.files.contains_key(&edit.path)).collect();
+        Ok(self.plan)
+    }
+}
+
+/// The owner of the project's repository on GitHub.
+fn owner(project: &Path) -> Option<String> {
+    let config = std::fs::read_to_string(project.join(".git/config")).ok()?;
+    let (_, rest) = config.split_once("[remote \"origin\"]")?.1.split("\n[").next()?.split_once("github.com")?;
+    rest.split([':', '/']).nth(1).map(str::to_owned)
+}
