@@ -54,6 +54,8 @@ class Stage:
             lines += [f"[upstream.{upstream}]", f"command = {quoted(command)}", f'prefix = "{upstream}_"']
             lines += [f"tool.{quoted(tool['name'])} = {{ {settings(tool)} }}" for tool in offered]
         lines += [f"[agent.{AGENT}]", f"tools = {quoted([f'{upstream}.*' for upstream in upstreams])}"]
+        # One caller makes all the refused calls of a set, which would rightly escalate it.
+        lines += ["[risk]", "write = { ask = 100, deny = 100 }"]
         self.bundle.write("callgate.toml", "\n".join(lines) + "\n")
 
     def tool_id(self, tool: Json) -> str:

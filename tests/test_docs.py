@@ -34,6 +34,7 @@ def test_the_examples_pin_and_load_without_a_warning(bundle: Bundle, manifest: s
         "docs/log.md",
         "docs/sources.md",
         "docs/assistant.md",
+        "docs/shell.md",
         "docs/identity.md",
         "docs/operations.md",
         "docs/databases.md",

@@ -32,7 +32,14 @@ def copy(bundle: Bundle, example: str) -> None:
 
 
 def python(bundle: Bundle, *arguments: str) -> str:
-    done = subprocess.run([sys.executable, *arguments], cwd=bundle.folder, env=bundle.env, capture_output=True, text=True, timeout=DEADLINE)
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=bundle.folder,
+        env=bundle.env,
+        capture_output=True,
+        text=True,
+        timeout=DEADLINE,
+    )
     return done.stdout + done.stderr
 
 
@@ -45,7 +52,11 @@ def test_a_large_refund_runs_once_approved_and_nothing_runs_without_the_gateway(
     copy(bundle, "support")
     with bundle.serve() as address:
         bundle.env |= {"CALLGATE_URL": f"http://{address}", "CALLGATE_TOKEN": bundle.token("support", "--user", "anna")}
-        assert ["Refunded" in python(bundle, "shop.py", "7", amount) for amount in ("20", "900", "9000")] == [True, False, False]
+        assert ["Refunded" in python(bundle, "shop.py", "7", amount) for amount in ("20", "900", "9000")] == [
+            True,
+            False,
+            False,
+        ]
         bundle.run("approvals", "approve", bundle.report("approvals", "list")["approvals"][0]["id"])
         assert ["Refunded" in python(bundle, "shop.py", "7", "900") for _ in range(2)] == [True, False]
     assert python(bundle, "shop.py", "7", "20").startswith("callgate gave no decision")
@@ -54,13 +65,19 @@ def test_a_large_refund_runs_once_approved_and_nothing_runs_without_the_gateway(
 def test_a_framework_gets_a_result_and_a_refusal_over_mcp(bundle: Bundle) -> None:
     def model(_: BaseHTTPRequestHandler, body: bytes) -> tuple[int, dict[str, str], object]:
         results = [str(message["content"]) for message in json.loads(body)["messages"] if message["role"] == "tool"]
-        wanted = [{"name": "read_text_file", "arguments": json.dumps({"path": path})} for path in ("agent.py", "callgate.toml")]
+        wanted = [
+            {"name": "read_text_file", "arguments": json.dumps({"path": path})}
+            for path in ("agent.py", "callgate.toml")
+        ]
         calls = [{"id": f"c{at}", "type": "function", "function": call} for at, call in enumerate(wanted)]
         message = {"role": "assistant", **({"content": " ".join(results)} if results else {"tool_calls": calls})}
         return 200, {}, {"id": "1", "choices": [{"index": 0, "finish_reason": "stop", "message": message}]}
 
     copy(bundle, "framework")
-    manifest, launcher = (bundle.folder / "callgate.toml").read_text(), '"npx", "-y", "@modelcontextprotocol/server-filesystem"'
+    manifest, launcher = (
+        (bundle.folder / "callgate.toml").read_text(),
+        '"npx", "-y", "@modelcontextprotocol/server-filesystem"',
+    )
     bundle.write("callgate.toml", manifest.replace(launcher, f'"{node_peer("mcp-server-filesystem")}"'))
     bundle.run("pin")
     with bundle.serve() as address, stand_in(model) as url:

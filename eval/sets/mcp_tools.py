@@ -57,11 +57,17 @@ def evaluate(binary: Path, rows: list[Json]) -> Score:
         effect, hint = effects[row["id"]], (row["tool"].get("annotations") or {}).get("readOnlyHint")
         arguments = {name.lower() for name in row["tool"]["inputSchema"].get("properties", {})}
         if hint is False:
-            score.add("tools marked as writing are drafted as no read", row["id"], "a read" if effect == "read" else None)
+            score.add(
+                "tools marked as writing are drafted as no read", row["id"], "a read" if effect == "read" else None
+            )
         elif hint is True:
             score.add("tools marked read-only are drafted as reads", row["id"], None if effect == "read" else effect)
         elif arguments & UNSAFE_ARGUMENTS:
-            score.add("unmarked tools that fetch, run or replace are no read", row["id"], "a read" if effect == "read" else None)
+            score.add(
+                "unmarked tools that fetch, run or replace are no read",
+                row["id"],
+                "a read" if effect == "read" else None,
+            )
     return score
 
 
@@ -74,7 +80,13 @@ def _drafted_effects(binary: Path, rows: list[Json]) -> dict[str, str]:
             tools = [_definition(row) | {"annotations": {}} for row in rows if row["server"] == server]
             program, *words = server_command(Path(home), name, tools)
             servers[name] = {"command": program, "args": words}
-        bundle.run("init", "--yes", "--no-presets", "--from", bundle.write("settings.json", json.dumps({"mcpServers": servers})))
+        bundle.run(
+            "init",
+            "--yes",
+            "--no-presets",
+            "--from",
+            bundle.write("settings.json", json.dumps({"mcpServers": servers})),
+        )
         upstreams = tomllib.loads((bundle.folder / "callgate.toml").read_text())["upstream"]
     return {row["id"]: upstreams[numbers[row["server"]]]["tool"][row["tool"]["name"]]["effect"] for row in rows}
 

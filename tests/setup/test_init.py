@@ -22,7 +22,9 @@ TOKEN = "ghp_" + "a1B2c3D4e5F6" * 3
 @asynccontextmanager
 async def started(laptop: Laptop, entry: Json) -> AsyncIterator[Client]:
     """As an editor starts the entry: from anywhere, with its variables."""
-    command = StdioServerParameters(command=entry["command"], args=entry["args"], cwd="/", env=laptop.env | entry.get("env", {}))
+    command = StdioServerParameters(
+        command=entry["command"], args=entry["args"], cwd="/", env=laptop.env | entry.get("env", {})
+    )
     async with Client(command, read_timeout_seconds=PATIENCE) as client:
         yield client
 
@@ -41,7 +43,10 @@ async def test_from_one_settings_file_to_a_refusal_and_back(laptop: Laptop) -> N
 
     source = laptop.write("main.py", f'# Anna <anna@firma.pl>\npassword = read_password()\ntoken = "{TOKEN}"\n')
     laptop.write(".env", "KEY=synthetic")
-    async with started(laptop, laptop.files()) as direct, started(laptop, json.loads(settings.read_text())["mcpServers"]["files"]) as client:
+    async with (
+        started(laptop, laptop.files()) as direct,
+        started(laptop, json.loads(settings.read_text())["mcpServers"]["files"]) as client,
+    ):
         assert (await client.list_tools()).tools == (await direct.list_tools()).tools
         read = text(await client.call_tool("read_text_file", {"path": str(source)}))
         assert (read.splitlines()[:2], TOKEN in read) == (source.read_text().splitlines()[:2], False)
@@ -75,7 +80,10 @@ PLACES: dict[str, Callable[[Json], str]] = {
 
 def test_every_editor_as_its_file_is_really_saved(binary: Path, tmp_path: Path) -> None:
     results = []
-    for name, saved in {"clean": str.encode, "windows": lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode()}.items():
+    for name, saved in {
+        "clean": str.encode,
+        "windows": lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode(),
+    }.items():
         laptop = Laptop(binary, tmp_path / name)
         for place, write in PLACES.items():
             (laptop.home / place).parent.mkdir(parents=True, exist_ok=True)
@@ -85,20 +93,36 @@ def test_every_editor_as_its_file_is_really_saved(binary: Path, tmp_path: Path) 
         texts = [(laptop.home / place).read_bytes().decode() for place in PLACES]
         assert all("mine" in one and "why" in one and '"--upstream", "files"' in " ".join(one.split()) for one in texts)
         assert all(one.encode() == saved(one.lstrip("\ufeff").replace("\r\n", "\n")) for one in texts)
-        results.append([one.lstrip("\ufeff").replace("\r\n", "\n").replace(f"/{name}/", "/") for one in [*texts, (laptop.folder / "callgate.toml").read_text()]])
+        results.append(
+            [
+                one.lstrip("\ufeff").replace("\r\n", "\n").replace(f"/{name}/", "/")
+                for one in [*texts, (laptop.folder / "callgate.toml").read_text()]
+            ]
+        )
         laptop.run("uninstall", "--yes")
-        assert {path: data for path, data in laptop.snapshot().items() if not path.name.startswith("callgate.")} == before
+        assert {
+            path: data for path, data in laptop.snapshot().items() if not path.name.startswith("callgate.")
+        } == before
     assert results[0] == results[1]
 
 
 @pytest.mark.anyio
 async def test_secrets_stay_in_the_editors_settings_and_later_edits_survive(laptop: Laptop) -> None:
-    everything = {"command": node_peer("mcp-server-everything"), "args": ["stdio", "--token", "synthetic-argument"], "env": {"GREETING": "synthetic-variable"}}
+    everything = {
+        "command": node_peer("mcp-server-everything"),
+        "args": ["stdio", "--token", "synthetic-argument"],
+        "env": {"GREETING": "synthetic-variable"},
+    }
     broken = {"command": "no-such-program", "env": {"KEY": TOKEN}}
     settings = laptop.write("settings.json", json.dumps({"mcpServers": {"all things": everything, "broken": broken}}))
     done = laptop.run("init", "--yes", "--from", settings)
     laptop.run("pin", "--check")
-    shown = done.stdout + done.stderr + laptop.run("log", "export", "--payloads").stdout + (laptop.folder / "callgate.toml").read_text()
+    shown = (
+        done.stdout
+        + done.stderr
+        + laptop.run("log", "export", "--payloads").stdout
+        + (laptop.folder / "callgate.toml").read_text()
+    )
     assert not [secret for secret in ("synthetic-argument", "synthetic-variable", TOKEN) if secret in shown]
     assert "stays unguarded" in done.stdout
     now = json.loads(settings.read_text())
@@ -128,26 +152,55 @@ async def test_the_git_and_memory_presets_ask_only_before_a_delete(laptop: Lapto
     assert report["servers"][1]["effects"].count("delete") == 3
     laptop.write("a.txt", "a")
     async with started(laptop, json.loads(settings.read_text())["mcpServers"]["git"]) as client:
-        for tool, arguments in [("git_status", {}), ("git_add", {"files": ["a.txt"]}), ("git_commit", {"message": "Second"})]:
+        for tool, arguments in [
+            ("git_status", {}),
+            ("git_add", {"files": ["a.txt"]}),
+            ("git_commit", {"message": "Second"}),
+        ]:
             assert not (await client.call_tool(tool, {"repo_path": str(laptop.folder), **arguments})).is_error
-        assert "anna@firma.pl" in text(await client.call_tool("git_show", {"repo_path": str(laptop.folder), "revision": "HEAD~1"}))
+        assert "anna@firma.pl" in text(
+            await client.call_tool("git_show", {"repo_path": str(laptop.folder), "revision": "HEAD~1"})
+        )
 
 
 def tool(name: str, description: str = "", **parameters: str) -> Json:
-    return {"name": name, "description": description, "inputSchema": {"type": "object", "properties": {key: {"type": kind} for key, kind in parameters.items()}}}
+    return {
+        "name": name,
+        "description": description,
+        "inputSchema": {"type": "object", "properties": {key: {"type": kind} for key, kind in parameters.items()}},
+    }
 
 
 def offer(laptop: Laptop, **servers: list[Json]) -> Json:
     commands = {name: server_command(laptop.home, name, tools) for name, tools in servers.items()}
-    laptop.write(".mcp.json", json.dumps({"mcpServers": {name: {"command": words[0], "args": words[1:]} for name, words in commands.items()}}))
+    laptop.write(
+        ".mcp.json",
+        json.dumps(
+            {"mcpServers": {name: {"command": words[0], "args": words[1:]} for name, words in commands.items()}}
+        ),
+    )
     laptop.run("init", "--yes")
     return tomllib.loads((laptop.folder / "callgate.toml").read_text())["upstream"]
 
 
 def test_only_what_plainly_reads_is_drafted_as_a_read(laptop: Laptop) -> None:
-    reads = [tool("list_workflow_runs", "List runs"), tool("pull_request_read", "Get a pull request"), tool("nodes_log", "Gets a log")]
-    others = [tool("get_page", url="string"), tool("query", sql="string"), tool("get_or_create_user"), tool("frobnicate")]
-    others += [tool("find_and_replace"), tool("mark_as_read"), tool("get_inbox", "Reads and deletes mail"), tool("get_report", output_path="string")]
+    reads = [
+        tool("list_workflow_runs", "List runs"),
+        tool("pull_request_read", "Get a pull request"),
+        tool("nodes_log", "Gets a log"),
+    ]
+    others = [
+        tool("get_page", url="string"),
+        tool("query", sql="string"),
+        tool("get_or_create_user"),
+        tool("frobnicate"),
+    ]
+    others += [
+        tool("find_and_replace"),
+        tool("mark_as_read"),
+        tool("get_inbox", "Reads and deletes mail"),
+        tool("get_report", output_path="string"),
+    ]
     drafted = offer(laptop, things=reads + others)["things"]["tool"]
     assert [name for name, entry in drafted.items() if entry["effect"] == "read"] == [one["name"] for one in reads]
     assert drafted["frobnicate"]["approval"]
@@ -156,7 +209,12 @@ def test_only_what_plainly_reads_is_drafted_as_a_read(laptop: Laptop) -> None:
 def test_the_github_fetch_and_postgres_presets(laptop: Laptop) -> None:
     laptop.write(".git/config", '[remote "origin"]\n\turl = git@github.com:acme/shop.git\n')
     where = {"owner": "string", "branch": "string", "path": "string"}
-    github = [tool("get_file_contents", **where), tool("search_repositories"), tool("create_or_update_file", **where), tool("merge_pull_request")]
+    github = [
+        tool("get_file_contents", **where),
+        tool("search_repositories"),
+        tool("create_or_update_file", **where),
+        tool("merge_pull_request"),
+    ]
     offer(laptop, github=github, web=[tool("fetch", url="string")], postgres=[tool("query", sql="string")])
     expected = [
         ("github.get_file_contents", {"owner": "other", "path": "/"}, "allow"),
@@ -170,11 +228,24 @@ def test_the_github_fetch_and_postgres_presets(laptop: Laptop) -> None:
         ("web.fetch", {"url": "https://example.com"}, "pending"),
     ]
     with api(laptop, "editor") as gate:
-        assert [gate.decide(name, arguments)["decision"] for name, arguments, _ in expected] == [word for _, _, word in expected]
+        assert [gate.decide(name, arguments)["decision"] for name, arguments, _ in expected] == [
+            word for _, _, word in expected
+        ]
+
+
+@pytest.mark.anyio
+async def test_two_servers_keep_the_tool_name_that_they_share(laptop: Laptop) -> None:
+    offer(laptop, one=[tool("list_items")], other=[tool("list_items")])
+    for entry in json.loads((laptop.folder / ".mcp.json").read_text())["mcpServers"].values():
+        async with started(laptop, entry) as client:
+            assert [listed.name for listed in (await client.list_tools()).tools] == ["list_items"]
 
 
 def test_completions_and_man_pages_name_the_commands(laptop: Laptop) -> None:
     script = laptop.run("completions", "bash").stdout
-    assert ("uninstall" in script, subprocess.run(["bash", "-n"], input=script, text=True, check=False).returncode) == (True, 0)
+    assert ("uninstall" in script, subprocess.run(["bash", "-n"], input=script, text=True, check=False).returncode) == (
+        True,
+        0,
+    )
     laptop.run("man", "pages")
     assert "from" in (laptop.folder / "pages" / "callgate-init.1").read_text()

@@ -117,7 +117,7 @@ impl Presets {
         drafted.settings = preset.upstream.iter().map(|(key, value)| format!("{key} = {}\n", inline(value))).collect();
         drafted.tools = format!("\n[upstream.{}.tool]\n", key(name));
         for (tool, definition) in tools {
-            let (entry, effect, is_sure) = preset.entry(tool, definition, server.launch.contains_key("command"));
+            let (entry, effect, is_sure) = preset.entry(tool, definition, server.is_local());
             let note = if is_sure { "" } else { "  # not known to be safe, so it asks" };
             drafted.tools += &format!("{} = {}{note}\n", key(tool), inline(&entry.into()));
             drafted.effects.push(effect);

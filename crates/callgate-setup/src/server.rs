@@ -156,6 +156,11 @@ impl Server {
         self.variables.iter().map(|(name, value)| (name.clone(), filled(value, folders, environment))).collect()
     }
 
+    pub fn is_local(&self) -> bool {
+        let url = self.launch.get("url").and_then(|address| url::Url::parse(address.as_str()?).ok());
+        url.is_none_or(|url| callgate_policy::manifest::is_loopback(&url))
+    }
+
     /// Its arguments that are written out.
     pub fn words(&self) -> Vec<&str> {
         strings(self.launch.get("command"))

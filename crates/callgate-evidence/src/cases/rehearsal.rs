@@ -52,9 +52,21 @@ pub(super) struct Played {
 pub(crate) fn resolve_paths(bundle: &Bundle, call: &Call, facts: &mut Facts, real: &dyn Fn(&str) -> String) {
     let Some(tool) = bundle.granted_tool(call) else { return };
     let Ok((arguments, _)) = tool.prepared(bundle, &call.arguments, facts) else { return };
-    for given in tool.local_paths(&arguments) {
+    let mut wanted = Vec::from_iter(tool.local_paths(&arguments).into_iter().map(|path| (path, false)));
+    // Every argument of a script is taken to exist, and a pattern to match only itself.
+    for script in tool.scripts(&arguments) {
+        for pattern in script.paths.iter().filter(|operand| operand.is_pattern) {
+            facts.matches.entry(pattern.path.clone()).or_insert(Some(Vec::new()));
+        }
+        wanted.extend(
+            callgate_policy::touches(&script, &facts.matches)
+                .into_iter()
+                .map(|touch| (touch.path.clone(), touch.is_entered())),
+        );
+    }
+    for (given, is_entered) in wanted {
         facts.paths.entry(given).or_insert_with_key(|given: &String| {
-            let folder = matches!(given.rsplit('/').next(), Some("" | "." | ".." | "~"));
+            let folder = is_entered || matches!(given.rsplit('/').next(), Some("" | "." | ".." | "~"));
             let real = normalise_path(&real(&absolute_path(given, bundle.site())?));
             Ok(ResolvedPath { real, aliases: Vec::new(), link: None, folder })
         });

@@ -86,7 +86,12 @@ impl Inspected {
                 ..Facts::default()
             },
         );
-        for path in prepared.iter().flat_map(|(arguments, _)| tool.local_paths(arguments)) {
+        let scripts = prepared.iter().flat_map(|(arguments, _)| tool.scripts(arguments));
+        let touched = scripts
+            .flat_map(|script| callgate_policy::touches(&script, &facts.matches))
+            .filter(|touch| touch.is_sure)
+            .map(|touch| touch.path);
+        for path in prepared.iter().flat_map(|(arguments, _)| tool.local_paths(arguments)).chain(touched) {
             if !facts.paths.contains_key(&path) {
                 change(&|facts| drop(facts.paths.insert(path.clone(), by_text(&path, bundle))));
                 *gap = Some((NO_PATHS, Reason::ScopePath));

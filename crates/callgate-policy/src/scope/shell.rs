@@ -69,6 +69,12 @@ impl CommandPattern {
     }
 }
 
+impl Touch {
+    pub fn is_entered(&self) -> bool {
+        self.access == Access::Enter
+    }
+}
+
 impl List<CommandPattern> {
     fn admits(&self, command: &Command) -> Answer {
         let is_excluded = self.deny.iter().any(|pattern| pattern.matches(command, true));

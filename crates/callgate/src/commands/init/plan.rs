@@ -214,7 +214,11 @@ impl<'a> Planner<'a> {
                     continue;
                 }
             };
-            let drafted = presets.draft(name, server, &tools, owner.as_deref());
+            let mut drafted = presets.draft(name, server, &tools, owner.as_deref());
+            // An editor, which gets each upstream alone, still sees the names as they are.
+            if lock.tools.values().any(|others| tools.keys().any(|tool| others.contains_key(tool))) {
+                drafted.settings += &format!("prefix = \"{}_\"\n", name.replace(|c: char| !c.is_ascii(), "_"));
+            }
             let head = draft::upstream(name, server);
             match is_new {
                 true => upstreams.extend([head, drafted.settings]),
