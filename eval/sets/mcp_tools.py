@@ -77,7 +77,7 @@ def _drafted_effects(binary: Path, rows: list[Json]) -> dict[str, str]:
     with tempfile.TemporaryDirectory(prefix="callgate-eval-") as home:
         bundle, servers = Bundle(binary, Path(home)), {}
         for server, name in numbers.items():
-            tools = [_definition(row) | {"annotations": {}} for row in rows if row["server"] == server]
+            tools: list[Json] = [_definition(row) | {"annotations": {}} for row in rows if row["server"] == server]
             program, *words = server_command(Path(home), name, tools)
             servers[name] = {"command": program, "args": words}
         bundle.run(

@@ -1,6 +1,7 @@
 """From an editor's settings to a refused call on real servers, and back."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -61,11 +62,13 @@ async def test_from_one_settings_file_to_a_refusal_and_back(laptop: Laptop) -> N
 
 
 def cursor(files: Json) -> str:
-    return f'{{\n  // mine\n  "mcpServers": {{\n    "files": {{\n      "command": {quoted(files["command"])}, /* why */\n      "args": {quoted(files["args"])},\n    }}\n  }}\n}}\n'
+    entry = f'"command": {quoted(files["command"])}, /* why */\n      "args": {quoted(files["args"])},'
+    return f'{{\n  // mine\n  "mcpServers": {{\n    "files": {{\n      {entry}\n    }}\n  }}\n}}\n'
 
 
 def codex(files: Json) -> str:
-    return f'model = "m"\n\n# mine\n[mcp_servers.files]\ncommand = {quoted(files["command"])} # why\nargs = {quoted(files["args"])}\n'
+    entry = f"command = {quoted(files['command'])} # why\nargs = {quoted(files['args'])}"
+    return f'model = "m"\n\n# mine\n[mcp_servers.files]\n{entry}\n'
 
 
 PLACES: dict[str, Callable[[Json], str]] = {
@@ -128,9 +131,28 @@ async def test_secrets_stay_in_the_editors_settings_and_later_edits_survive(lapt
     now = json.loads(settings.read_text())
     async with started(laptop, now["mcpServers"]["all things"]) as client:
         assert "synthetic-variable" in text(await client.call_tool("get-env", {}))
-    settings.write_text(json.dumps({**now, "added": 1}))
+    settings.write_text(json.dumps({**now, "added": 1}).replace("synthetic-argument", "rotated"))
+    everything["args"] = ["stdio", "--token", "rotated"]
     laptop.run("uninstall", "--yes")
     assert json.loads(settings.read_text()) == {"mcpServers": {"all things": everything, "broken": broken}, "added": 1}
+
+
+def test_a_moved_binary_is_followed_and_a_moved_project_is_named(laptop: Laptop) -> None:
+    settings = laptop.home / ".claude.json"
+    settings.write_text(original := json.dumps({"mcpServers": {"files": {**laptop.files(), "args": ["."]}}}))
+    laptop.run("init", "--yes")
+    laptop.binary = Path(shutil.copy(laptop.binary, laptop.home / "callgate"))
+    laptop.run("init", "--yes")
+    entry, project = json.loads(settings.read_text())["mcpServers"]["files"], laptop.folder
+    assert entry["command"] == str(laptop.binary)
+    laptop.folder = laptop.home / "other"
+    laptop.folder.mkdir()
+    assert "would work in" in laptop.run(*entry["args"], status=2).stderr
+    laptop.folder = project.rename(laptop.home / "renamed")
+    assert "which is gone" in laptop.run("init", "--yes", status=2).stderr
+    laptop.folder = laptop.folder.rename(project)
+    laptop.run("uninstall", "--yes")
+    assert settings.read_text() == original
 
 
 def test_a_file_that_cannot_be_read_changes_nothing(laptop: Laptop) -> None:

@@ -33,8 +33,12 @@ pub(crate) fn paths_of(
         for pattern in script.paths.iter().filter(|operand| operand.is_pattern) {
             matches.entry(pattern.path.clone()).or_insert_with_key(|pattern| expand(pattern, bundle, &mut room));
         }
-        let exists =
-            |path: &str| absolute_path(path, bundle.site()).is_ok_and(|path| fs::symlink_metadata(path).is_ok());
+        // As it will resolve once the script has made the folders that it passes through.
+        let exists = |path: &str| {
+            absolute_path(path, bundle.site())
+                .and_then(|path| self::path(&path))
+                .is_ok_and(|path| path.link.is_some() || fs::symlink_metadata(path.real).is_ok())
+        };
         wanted.extend(
             touches(&script, &matches)
                 .into_iter()
@@ -64,6 +68,8 @@ fn expand(pattern: &str, bundle: &Bundle, [files, entries]: &mut [usize; 2]) -> 
     };
     let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     let parts = Vec::from_iter(rest.split('/').filter(|part| !part.is_empty()));
+    // A wildcard may yet come to match a folder that the script makes.
+    parts.iter().skip_while(|part| !part.contains(['*', '?', '['])).all(|part| *part != "..").then_some(())?;
     let (mut pending, mut found) = (vec![(root, parts.as_slice())], Vec::new());
     while let Some((path, parts)) = pending.pop() {
         let [part, later @ ..] = parts else {
@@ -71,12 +77,15 @@ fn expand(pattern: &str, bundle: &Bundle, [files, entries]: &mut [usize; 2]) -> 
             found.extend(fs::symlink_metadata(&path).is_ok().then_some(path));
             continue;
         };
+        (*part != ".." || std::path::Path::new(&format!("{path}/")).is_dir()).then_some(())?;
         if !part.contains(['*', '?', '[']) {
             pending.push((format!("{path}/{part}"), later));
             continue;
         }
         // Classes such as `[[:alpha:]]` are not understood.
-        let glob = glob::Pattern::new(&part.replace("[^", "[!")).ok().filter(|_| !part.contains("[:"))?;
+        let glob = glob::Pattern::new(&part.replace("[^", "[!"))
+            .ok()
+            .filter(|_| !["[:", "[=", "[."].iter().any(|class| part.contains(class)))?;
         pending.extend((*part == "**").then(|| (path.clone(), later)));
         pending.extend(
             [".", ".."]

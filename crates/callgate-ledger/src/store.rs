@@ -80,6 +80,12 @@ impl Store {
         }
     }
 
+    /// See [`Bundle::restore_for_hooks`].
+    pub fn bundle_for_hooks(&self) -> Result<Bundle, Error> {
+        let active = self.active()?.ok_or(Error::NoBundle)?;
+        Ok(Bundle::restore_for_hooks(self.source(&active.digest)?, active.site)?)
+    }
+
     /// A transaction that may change what decisions read. On a full disk it has the reserve to write in.
     pub(crate) fn operate<T>(&self, work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>) -> Result<T, Error> {
         let _room = Room::to_write(&self.home);

@@ -9,10 +9,6 @@ use crate::is_among;
 
 const READS: &str = "get list read search find show describe view lookup retrieve inspect count summarize summarise explain preview query fetch browse";
 
-/// A name that ends in one of these, with no verb, reads if its description says so.
-const FACTS: &str =
-    "log logs status stats summary info tree top diff details history metrics blame events schema version time";
-
 const DELETES: &str =
     "delete remove drop destroy purge uninstall erase wipe clear kill terminate truncate prune revoke rm";
 const EXECUTES: &str =
@@ -21,7 +17,7 @@ const SENDS: &str = "send post publish email mail notify share upload tweet forw
 const WRITES: &str = "create add update set write edit modify change insert append put patch replace rename move copy save \
     store apply assign mark manage merge push fork close reopen resolve submit dismiss enable disable cancel reset restore import \
     upsert format convert generate make register toggle scale stop rerun sync download export checkout approve reject archive \
-    star unstar lock unlock subscribe unsubscribe click fill press acknowledge overwrite transfer pay";
+    star unstar lock unlock subscribe unsubscribe click fill press acknowledge overwrite transfer pay pop";
 
 /// These are also nouns, as in `get_workflow_run` and `merge_request_get`.
 const NOUNS_TOO: &str = "run post email mail merge update change patch deploy install trigger store format fork star archive shell \
@@ -57,7 +53,7 @@ pub fn classify(tool: &Value) -> Guess {
         |test: &dyn Fn(&[String], &Value) -> bool| parameters.iter().any(|(name, shape)| test(&words_of(name), shape));
     let runs_code = named(&|words, shape| {
         is_free(shape) && words.last().is_some_and(|last| is_among(last, CODE) && (words.len() == 1 || last != "code"))
-    }) || (said.iter().chain(&name).any(|word| is_among(word, "sql cypher graphql"))
+    }) || (said.iter().chain(&name).any(|word| is_among(word, "sql cypher graphql database db"))
         && named(&|words, _| words == ["query"]));
     let takes_url = likely_targets(text("name"), Effect::Read, schema, false)
         .iter()
@@ -68,7 +64,12 @@ pub fn classify(tool: &Value) -> Guess {
     let has_output = named(&|words, shape| {
         let is_format = words.last().is_some_and(|last| is_among(last, "format mode type"))
             || words.first().is_some_and(|first| first == "output") && !is_free(shape);
-        words.first().is_some_and(|first| is_among(first, OUTPUTS)) && !is_format && words != ["output"]
+        let about = words_of(shape.get("description").and_then(Value::as_str).unwrap_or_default());
+        let is_place = words.last().is_some_and(|last| is_among(last, "path file dir directory folder filename"));
+        let is_saved = is_place
+            && (about.iter().any(|word| is_among(word, "save saved write written"))
+                || words.iter().any(|word| is_among(word, "target response")));
+        is_saved || (words.first().is_some_and(|first| is_among(first, OUTPUTS)) && !is_format && words != ["output"])
     });
     let actions = parameters
         .iter()
@@ -94,7 +95,8 @@ pub fn classify(tool: &Value) -> Guess {
     let last_writes = name.last().filter(|last| !is_among(last, NOUNS_TOO)).and_then(|last| changes(last));
     let by_text =
         said.first().filter(|verb| !is_among(verb, "download format")).and_then(|verb| changes(verb)).max(verbs(&said));
-    let is_fact = says_read && name.last().is_some_and(|last| is_among(last, FACTS));
+    let all_said = words_of(text("description"));
+    let admits = all_said.windows(2).any(|pair| matches!(pair, [first, verb] if is_among(first, "can and also") && is_among(verb, "write writes modify modifies delete deletes")));
     let ends_in_read =
         name.last().is_some_and(|last| last == "read") && says_read && first.is_some_and(|verb| verb == "manage");
     let named_change = by_name.filter(|_| !ends_in_read).max(verbs(&name)).max(last_writes);
@@ -104,8 +106,10 @@ pub fn classify(tool: &Value) -> Guess {
         Some(effect) => sure(effect),
         None if takes_url => sure(Effect::Send),
         None if let Some(effect) = by_text => Guess { effect, is_sure: false },
-        None if has_output || hint == Some(&Value::Bool(false)) => Guess { effect: Effect::Write, is_sure: false },
-        None if first.is_some() || is_fact || hint == Some(&Value::Bool(true)) => sure(Effect::Read),
+        None if has_output || admits || hint == Some(&Value::Bool(false)) => {
+            Guess { effect: Effect::Write, is_sure: false }
+        }
+        None if first.is_some() || says_read || hint == Some(&Value::Bool(true)) => sure(Effect::Read),
         None => Guess { effect: Effect::Write, is_sure: false },
     }
 }

@@ -35,6 +35,7 @@ pub struct Presets {
 
 #[derive(Deserialize)]
 struct Lists {
+    scratch: Vec<String>,
     excluded: Vec<String>,
     commands: Vec<String>,
 }
@@ -88,7 +89,7 @@ impl Presets {
     }
 
     pub fn agent(&self, folders: &[String]) -> String {
-        let paths = Vec::from_iter(folders.iter().chain(&self.agent.excluded));
+        let paths = Vec::from_iter(folders.iter().chain(&self.agent.scratch).chain(&self.agent.excluded));
         format!(
             "\n[agent.{EDITOR}]\ntools = [\"*\"]\n# Where it may read and edit. `!` excludes.\npaths = {}\nhosts = [\"*\"]\nemails = [\"*\"]\n\
              tables = [\"*\"]\n# These run unasked, any other asks, and `!` refuses. A push to the default branch asks all the same.\ncommands = {}\n",

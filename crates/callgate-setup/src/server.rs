@@ -29,6 +29,8 @@ pub struct Server {
     pub variables: BTreeMap<String, String>,
     /// Variables that Codex passes on from its own environment.
     inherited: Vec<String>,
+    /// It names the folder that its editor is working in.
+    pub follows_editor: bool,
 }
 
 impl Server {
@@ -36,6 +38,13 @@ impl Server {
     pub fn is_wrapped(entry: &Object) -> bool {
         let words = strings(entry.get("args"));
         words.contains(&"mcp") && words.contains(&"--agent")
+    }
+
+    /// The manifest and the upstream that a wrapped entry names.
+    pub fn wrapped_by(entry: &Object) -> [&str; 2] {
+        let words = strings(entry.get("args"));
+        ["--config", "--upstream"]
+            .map(|flag| words.iter().skip_while(|word| **word != flag).nth(1).copied().unwrap_or_default())
     }
 
     /// Says why a server cannot be wrapped.
@@ -62,7 +71,14 @@ impl Server {
             () => {}
         }
         let inherited = Vec::from_iter(strings(entry.get("env_vars")).into_iter().map(str::to_owned));
-        let mut server = Self { launch: Object::new(), variables: pairs("env").collect(), inherited };
+        let mut server = Self {
+            launch: Object::new(),
+            variables: pairs("env").collect(),
+            inherited,
+            follows_editor: strings(entry.get("args"))
+                .iter()
+                .any(|word| *word == "." || word.starts_with("./") || word.contains("${workspaceFolder}")),
+        };
         if let Some(program) = text("command") {
             let env = Object::from_iter(
                 server.variables.keys().chain(&server.inherited).map(|name| (name.clone(), json!({ "env": name }))),
@@ -138,8 +154,13 @@ impl Server {
         remote.for_each(|key| drop(wrapped.shift_remove(*key)));
         wrapped.entry("type").and_modify(|kind| *kind = if *kind == "local" { kind.clone() } else { "stdio".into() });
         wrapped.insert("command".to_owned(), program.into());
-        wrapped
-            .insert("args".to_owned(), json!(["mcp", "--agent", EDITOR, "--upstream", upstream, "--config", manifest]));
+        wrapped.insert(
+            "args".to_owned(),
+            ["mcp", "--agent", EDITOR, "--upstream", upstream, "--config", manifest]
+                .into_iter()
+                .chain(self.follows_editor.then_some("--this-project"))
+                .collect(),
+        );
         for (name, value) in &self.variables {
             wrapped
                 .entry("env")

@@ -14,7 +14,7 @@ const DEFAULT_BRANCHES: &str = "main master trunk develop HEAD @";
 
 /// With these, git runs another program, writes a file of any name, or throws work away. It takes any start of a long name.
 const RISKY: &str = "--output --upload-pack --receive-pack --exec --ext-diff --open-files-in-pager --force --force-with-lease \
-    --hard --delete --mirror --all --tags --prune --discard-changes --pathspec-from-file --repo";
+    --hard --delete --mirror --all --tags --prune --discard-changes --pathspec-from-file --repo --no-index --include-untracked --untracked --no-exclude-standard";
 
 impl Walker {
     pub fn git(&mut self, mut arguments: &[Word]) {
@@ -39,10 +39,13 @@ impl Walker {
             "checkout" | "switch" => "fBC",
             "push" => "fd",
             "grep" => "O",
+            "stash" => "ua",
+            "add" => "f",
             _ => "",
         };
         let is_risky = |word: &&Word| match word.text.split('=').next().unwrap_or_default() {
-            "--all" | "--tags" | "--prune" => action == "push",
+            "--all" | "--tags" | "--prune" => is_among(action, "push stash"),
+            "--untracked" | "--include-untracked" if action == "status" => false,
             long if long.starts_with("--") => {
                 long.len() > 3 && RISKY.split_whitespace().any(|risky| risky.starts_with(long))
             }
@@ -50,7 +53,10 @@ impl Walker {
         };
         let operands = Vec::from_iter(rest.iter().filter(|word| !word.text.starts_with('-')));
         let drops = action == "stash" && operands.first().is_some_and(|word| is_among(&word.text, "drop clear"));
-        let discards = action == "checkout" && rest.iter().any(|word| is_among(&word.text, "-- ."));
+        let discards = action == "checkout"
+            && (rest.iter().any(|word| {
+                word.text == "--" || word.text.contains(['*', '?', '[']) || word.text.starts_with(['.', ':'])
+            }) || operands.len() > 1 + usize::from(rest.iter().any(|word| word.text == "-b")));
         if let Some(word) = rest.iter().find(is_risky).or(rest.first().filter(|_| drops || discards)) {
             self.script.doubt(format!("`git {action} {:.40}` can lose work, or run another program", word.text));
         }
@@ -97,7 +103,7 @@ impl Walker {
             if is_among(action, "commit tag stash") { "-m -am" } else { "-S -G -e" },
         );
         // As in `git show HEAD:.env`.
-        for (word, (_, path)) in operands.iter().filter_map(|word| Some((word, word.known()?.split_once(':')?))) {
+        for (word, (_, path)) in operands.iter().filter_map(|word| Some((word, word.known()?.rsplit_once(':')?))) {
             self.touch(&word.part(path), Access::Read, is_among(action, "show cat-file"), None);
         }
     }

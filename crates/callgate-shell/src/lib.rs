@@ -5,6 +5,8 @@ mod programs;
 mod walk;
 mod words;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 /// A longer script is not parsed.
 pub const MAX_BYTES: usize = 256 << 10;
 
@@ -73,7 +75,11 @@ impl Command {
 pub fn analyse(text: &str, folder: &str) -> Script {
     let mut walker = walk::Walker::new(folder);
     // The parser recurses, within the bounds that the walker checks first.
-    stacker::grow(64 << 20, || walker.text(text));
+    let walked = stacker::grow(64 << 20, || catch_unwind(AssertUnwindSafe(|| walker.text(text))));
+    // It panics on a number that is too large, as in `99999999999>file`.
+    if walked.is_err() {
+        walker.script.doubt("it cannot be read as bash".to_owned());
+    }
     walker.script
 }
 

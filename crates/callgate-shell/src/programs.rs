@@ -6,7 +6,8 @@ use crate::{Access, Command, is_among};
 
 const SYSTEM_FOLDERS: [&str; 4] = ["/bin/", "/usr/bin/", "/usr/local/bin/", "/opt/homebrew/bin/"];
 
-const NO_FILES: &str = "echo printf true false : pwd sleep which type whoami uname basename dirname tr seq set exit";
+const NO_FILES: &str =
+    "echo printf true false : pwd sleep which type whoami uname date basename dirname tr seq set exit";
 const READERS: &str = "cat head tail less more wc ls stat file diff cmp cut du df realpath readlink test [ nl od base64 \
     sha256sum shasum md5sum column comm paste tac";
 const SEARCHERS: &str = "grep egrep fgrep rg jq";
@@ -39,7 +40,7 @@ const WRAPPERS: &[(&str, &str)] = &[
     ("nice", "-n"),
     ("timeout", "-s -k"),
     ("stdbuf", "-i -o -e"),
-    ("xargs", "-n -I -P -L -d"),
+    ("xargs", "-n -P -L -d"),
     ("sudo", "-u -g"),
 ];
 
@@ -151,17 +152,35 @@ impl Walker {
     }
 
     fn operands(&mut self, name: &str, arguments: &[Word]) {
-        let has = |options: &str| {
-            arguments.iter().any(|word| is_among(word.text.split('=').next().unwrap_or_default(), options))
+        // Many programs take any start of a long option's name.
+        let names = || arguments.iter().filter_map(|word| word.text.split('=').next());
+        let is_start = |name: &str, option: &str| {
+            name == option || (name.len() > 2 && name.starts_with("--") && option.starts_with(name))
+        };
+        let has = |options: &str| names().any(|name| options.split_whitespace().any(|option| is_start(name, option)));
+        let is_odd = match name {
+            "printf" => {
+                arguments.first().is_some_and(|format| format.form != Form::Plain || format.text.starts_with('-'))
+            }
+            "test" | "[" => has("-v -R"),
+            "set" => !arguments.iter().all(|word| {
+                word.known().is_some_and(|flags| flags == "pipefail" || flags.chars().all(|c| "+-euxo".contains(c)))
+            }),
+            "date" => {
+                !arguments.iter().all(|word| word.known().is_some_and(|text| text.starts_with('+') || text == "-u"))
+            }
+            _ => false,
         };
         let has_letter = |letters: &[char]| {
             arguments.iter().any(|word| {
                 word.text.strip_prefix('-').is_some_and(|short| !short.starts_with('-') && short.contains(letters))
             })
         };
-        if has(RISKY_OPTIONS)
-            || (is_among(name, "printf test [") && has_letter(&['v']))
-            || (name == "set" && has("-k -a keyword allexport"))
+        if is_odd
+            || names().any(|name| {
+                !is_among(name, "--file --files")
+                    && RISKY_OPTIONS.split_whitespace().any(|option| is_start(name, option))
+            })
         {
             self.script.doubt(format!("it gives `{name}` an option that can run or read something else"));
         }
@@ -170,23 +189,25 @@ impl Walker {
             "find" => self.find(arguments),
             "sed" => self.sed(arguments),
             _ if is_among(name, SEARCHERS) => {
-                let has_pattern = has_letter(&['e', 'f']) || has("--regexp --file --files --from-file");
-                let valued = "-e -g -A -B -C -m -t -T";
+                let has_pattern = has_letter(&['e', 'f'])
+                    || has("-- --regexp --file --from-file")
+                    || names().any(|name| name == "--files");
+                let valued = if name == "rg" { "-e -g -A -B -C -m -t -T" } else { "-e -A -B -C -m" };
                 let pattern = operand_positions(arguments, valued).next().filter(|_| !has_pattern);
                 let is_text =
                     |at: usize| Some(at) == pattern && arguments.get(at).is_some_and(|word| word.known().is_some());
                 let files = Vec::from_iter(
                     arguments.iter().enumerate().filter(|(at, _)| !is_text(*at)).map(|(_, word)| word.clone()),
                 );
-                self.each(&files, Access::Read, false, if name == "jq" { "" } else { valued });
+                self.each(&files, Access::Read, true, if name == "jq" { "" } else { valued });
             }
             _ if is_among(name, READERS) => {
-                self.each(arguments, Access::Read, false, if name == "cut" { "-d" } else { "" })
+                self.each(arguments, Access::Read, true, if name == "cut" { "-d" } else { "" })
             }
             "sort" | "tree" if !has_letter(&['o']) && !has("--output") => {
-                self.each(arguments, Access::Read, false, "-t")
+                self.each(arguments, Access::Read, true, "-t")
             }
-            "uniq" if operand_positions(arguments, "").count() < 2 => self.each(arguments, Access::Read, false, ""),
+            "uniq" if operand_positions(arguments, "").count() < 2 => self.each(arguments, Access::Read, true, ""),
             _ if is_among(name, MAKERS) || is_among(name, "sort tree uniq") => {
                 self.each(arguments, Access::Write, true, "")
             }
@@ -240,8 +261,8 @@ impl Walker {
         let [sources @ .., target] = operands.as_slice() else { return };
         // A link is another name under which its source can be changed.
         let access = if name == "cp" && !links { Access::Read } else { Access::Displace };
-        sources.iter().for_each(|source| self.touch(source, access, true, Some(target)));
         self.touch(target, Access::Write, true, None);
+        sources.iter().for_each(|source| self.touch(source, access, true, Some(target)));
         if sources.is_empty() || target.form == Form::Pattern || name == "ln" || links {
             self.script.doubt(format!("`{name}` makes a link, or its destination is not plain"));
         }
@@ -269,6 +290,9 @@ impl Walker {
             Vec::from_iter(arguments.iter().map(|word| word.text.as_str()).filter(|text| text.starts_with('-')));
         let is_known = options.iter().all(|option| is_among(option, "-n -E -r -i -e"))
             && options.iter().filter(|option| **option == "-e").count() < 2;
+        // After `-e` comes the script, so it must come before every other operand.
+        let mut before = arguments.iter().take_while(|word| word.text != "-e");
+        let is_known = is_known && (!options.contains(&"-e") || before.all(|word| word.text.starts_with('-')));
         if !operands.next().and_then(Word::known).is_some_and(|script| is_known && is_plain_sed(script)) {
             self.script.doubt("it has a `sed` script that may read, write or run something".to_owned());
         }
@@ -287,7 +311,7 @@ fn operand_positions<'a>(arguments: &'a [Word], valued: &'a str) -> impl Iterato
     arguments
         .iter()
         .enumerate()
-        .filter(move |(at, word)| !word.text.starts_with('-') && !is_value(*at))
+        .filter(move |(at, word)| (!word.text.starts_with('-') || word.text == "-") && !is_value(*at))
         .map(|(at, _)| at)
 }
 
@@ -297,7 +321,11 @@ fn is_plain_sed(script: &str) -> bool {
     let mark = replacement.and_then(|rest| rest.chars().next()).filter(|mark| "/|#@,".contains(*mark));
     let parts = replacement.zip(mark).map(|(rest, mark)| Vec::from_iter(rest.split(mark)));
     // With exactly three marks, however they are read, nothing but these flags can follow the last.
+    let between = Vec::from_iter(script.split('/'));
+    let is_range = !script.contains(['\\', '[', '\n'])
+        && matches!(between.as_slice(), ["", _, end] | ["", _, ",", _, end] if is_lines(end));
     is_lines(script)
+        || is_range
         || parts.is_some_and(
             |parts| matches!(parts.as_slice(), ["", _, _, flags] if flags.chars().all(|c| "gpiI123456789".contains(c))),
         )

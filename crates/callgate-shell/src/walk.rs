@@ -40,7 +40,7 @@ impl Walker {
     /// A whole script, in a shell of its own.
     pub fn text(&mut self, text: &str) {
         let steps = text.chars().filter(|c| "([{}])".contains(*c)).map(|c| "([{".contains(c));
-        let expansions = text.matches(['$', '`']).count();
+        let expansions = ["$(", "${", "$["].iter().map(|start| text.matches(start).count()).sum::<usize>();
         if text.len() > MAX_BYTES || self.depth >= MAX_DEPTH || is_too_deep(steps) || expansions > MAX_EXPANSIONS {
             return self.script.doubt("it is too long or too deeply nested to be read".to_owned());
         }
@@ -186,12 +186,21 @@ impl Walker {
                     pending.push(inner);
                     continue;
                 }
+                // These evaluate a name, and with it a subscript in its value.
+                ExtendedTestExpr::UnaryTest(test, _) if is_among(&test.to_string(), "-v -R") => {
+                    return self.script.doubt("it tests a variable".to_owned());
+                }
+                ExtendedTestExpr::BinaryTest(test, one, other)
+                    if test.to_string().starts_with('-')
+                        && [one, other].iter().any(|word| word.value.parse::<i64>().is_err()) =>
+                {
+                    return self.script.doubt("it has arithmetic, which can run commands".to_owned());
+                }
                 ExtendedTestExpr::UnaryTest(_, word) => vec![word],
                 ExtendedTestExpr::BinaryTest(_, one, other) => vec![one, other],
             };
             for word in words {
-                // A comparison of numbers evaluates a subscript, in a variable's value too.
-                if self.words(&word.value).iter().any(|word| word.form == Form::Unknown || word.text.contains('[')) {
+                if self.words(&word.value).iter().any(|word| word.form == Form::Unknown) {
                     self.script.doubt("it tests a value that is known only when it runs".to_owned());
                 }
             }
@@ -222,7 +231,7 @@ impl Walker {
             Item::Word(word) | Item::AssignmentWord(_, word) => return self.words(&word.value),
             Item::ProcessSubstitution(_, shell) => {
                 self.apart(|walker| walker.list(&shell.list));
-                return vec![Word::plain("/dev/stdin")];
+                return vec![Word::plain("/dev/null")];
             }
         }
         Vec::new()
@@ -238,14 +247,22 @@ impl Walker {
 
     fn redirect(&mut self, redirect: &IoRedirect) {
         let (word, access) = match redirect {
-            IoRedirect::File(_, _, IoFileRedirectTarget::Fd(_)) => return,
+            IoRedirect::File(_, _, IoFileRedirectTarget::Fd(1..)) => return,
+            IoRedirect::File(_, _, IoFileRedirectTarget::Fd(_)) => {
+                return self.script.doubt("it copies its standard input".to_owned());
+            }
             IoRedirect::File(_, _, IoFileRedirectTarget::ProcessSubstitution(_, shell)) => {
                 return self.apart(|walker| walker.list(&shell.list));
             }
+            IoRedirect::File(_, _, IoFileRedirectTarget::Duplicate(word)) if is_among(&word.value, "1 2 -") => return,
             IoRedirect::File(_, _, IoFileRedirectTarget::Duplicate(word))
-                if word.value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') =>
+                if word.value.starts_with(|c: char| c.is_ascii_digit()) =>
             {
-                return;
+                return self.script.doubt("it copies a descriptor".to_owned());
+            }
+            // Through `/dev/stdout`, what was opened for reading could be written.
+            IoRedirect::File(Some(1..), IoFileRedirectKind::Read | IoFileRedirectKind::DuplicateInput, _) => {
+                return self.script.doubt("it reads on another descriptor than 0".to_owned());
             }
             IoRedirect::File(_, kind, IoFileRedirectTarget::Filename(word) | IoFileRedirectTarget::Duplicate(word)) => {
                 (word, if matches!(kind, IoFileRedirectKind::Read) { Access::Read } else { Access::Write })
@@ -266,7 +283,8 @@ impl Walker {
             return self.script.doubt(format!("`{:.60}` is known only when it runs", unknown.text));
         }
         if word.text.is_empty()
-            || is_among(&word.text, "- /dev/null /dev/stdin /dev/stdout /dev/stderr /dev/zero /dev/urandom")
+            || is_among(&word.text, "- /dev/null /dev/stdout /dev/stderr /dev/zero /dev/urandom")
+            || (word.text == "/dev/stdin" && access == Access::Read)
         {
             return;
         }

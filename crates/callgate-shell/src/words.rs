@@ -10,6 +10,8 @@ use crate::walk::Walker;
 /// Of the words that braces make of one.
 const MAX_ALTERNATIVES: usize = 64;
 
+const MAX_BRACES: usize = 8;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Form {
     Plain,
@@ -58,6 +60,15 @@ impl Word {
     }
 }
 
+fn is_one_string(written: &str) -> bool {
+    ['\'', '"'].into_iter().any(|quote| {
+        written
+            .strip_prefix(quote)
+            .and_then(|rest| rest.strip_suffix(quote))
+            .is_some_and(|inner| !inner.contains(quote))
+    })
+}
+
 fn escaped(text: &str) -> String {
     text.chars().map(|c| if "*?[".contains(c) { format!("[{c}]") } else { c.to_string() }).collect()
 }
@@ -76,11 +87,14 @@ impl Built {
 impl Walker {
     pub fn words(&mut self, written: &str) -> Vec<Word> {
         let unknown = || vec![Word { text: written.to_owned(), form: Form::Unknown }];
-        let braces = written
-            .contains('{')
-            .then(|| word::parse_brace_expansions(written, &self.options).ok())
-            .flatten()
-            .flatten();
+        // The parser's time doubles with each.
+        let braces = written.matches('{').count();
+        let is_bare = braces > 0 && !is_one_string(written);
+        if is_bare && braces > MAX_BRACES {
+            self.script.doubt("a word has too many braces".to_owned());
+            return unknown();
+        }
+        let braces = is_bare.then(|| word::parse_brace_expansions(written, &self.options).ok()).flatten().flatten();
         let (all, is_whole) = braces
             .map_or(Some(vec![written.to_owned()]), |parts| alternatives(&parts))
             .map_or_else(|| (vec![written.to_owned()], false), |all| (all, true));

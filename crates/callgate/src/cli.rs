@@ -78,6 +78,9 @@ pub enum Command {
         /// Serve only this upstream, with its names unchanged
         #[arg(long, value_name = "NAME")]
         upstream: Option<String>,
+        /// Refuse to start in another project than the bundle's
+        #[arg(long)]
+        this_project: bool,
     },
     /// Serve MCP and the JSON API over HTTP
     Serve(Serve),

@@ -46,7 +46,9 @@ fn run(cli: &Cli) -> Result<Found, Failure> {
         Command::Rules(period) => commands::rules::run(cli, period),
         Command::Learn(flags) => commands::learn::run(cli, flags),
         Command::Allow(flags) => commands::allow::run(cli, flags),
-        Command::Mcp { who, upstream } => commands::serve::stdio(cli, who, upstream.as_deref()),
+        Command::Mcp { who, upstream, this_project } => {
+            commands::serve::stdio(cli, who, upstream.as_deref(), *this_project)
+        }
         Command::Scan { files } => commands::scan::run(cli, files),
         Command::Ask(flags) => commands::ask::run(cli, flags),
         Command::Eval(flags) => commands::eval::run(cli, flags),

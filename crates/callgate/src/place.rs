@@ -36,6 +36,11 @@ pub fn site_of(config: &Path) -> Result<Location, Failure> {
 impl Cli {
     pub fn location(&self) -> Result<Location, Failure> {
         locate(&self.config).map_err(|failure| match failure {
+            Failure::Usage(fault)
+                if let Some(above) = manifest_above().filter(|_| self.config == Path::new("callgate.toml")) =>
+            {
+                Failure::Usage(format!("{fault}; run this in {}, or name that folder with --config", above.display()))
+            }
             Failure::Usage(fault) if !self.config.is_file() => {
                 Failure::Usage(format!("{fault}; run `callgate init`, write one, or name it with --config"))
             }
@@ -54,6 +59,10 @@ impl Cli {
     pub fn existing_store(&self) -> Result<Arc<Store>, Failure> {
         Ok(Store::open_existing(self.home()?)?.into())
     }
+}
+
+fn manifest_above() -> Option<PathBuf> {
+    std::env::current_dir().ok()?.ancestors().find(|dir| dir.join("callgate.toml").is_file()).map(Path::to_owned)
 }
 
 fn chosen_state() -> Option<PathBuf> {

@@ -55,18 +55,29 @@ impl Bundle {
     /// [`Bundle::validate`] must pass before the result may become active.
     pub fn survey(source: Source, site: Site, real: &dyn Fn(&str) -> String) -> Result<Self, Problems> {
         let mut links = BTreeMap::new();
-        let mut bundle =
-            Self::build(source, site, &mut |path| links.entry(path.to_owned()).or_insert_with(|| real(path)).clone())?;
+        let mut bundle = Self::build(source, site, false, &mut |path| {
+            links.entry(path.to_owned()).or_insert_with(|| real(path)).clone()
+        })?;
         bundle.site.links = links.into_iter().filter(|(written, real)| written != real).collect();
         Ok(bundle)
     }
 
     /// Compiles a bundle exactly as it was when it was recorded.
     pub fn restore(source: Source, site: Site) -> Result<Self, Problems> {
-        Self::build(source, site.clone(), &mut |path| site.real(path).to_owned())
+        Self::build(source, site.clone(), false, &mut |path| site.real(path).to_owned())
     }
 
-    fn build(source: Source, site: Site, real: &mut dyn FnMut(&str) -> String) -> Result<Self, Problems> {
+    /// The same for judging only an editor's built-in tools, which is quicker: other tools' own rules are not read.
+    pub fn restore_for_hooks(source: Source, site: Site) -> Result<Self, Problems> {
+        Self::build(source, site.clone(), true, &mut |path| site.real(path).to_owned())
+    }
+
+    fn build(
+        source: Source,
+        site: Site,
+        for_hooks: bool,
+        real: &mut dyn FnMut(&str) -> String,
+    ) -> Result<Self, Problems> {
         let file = File { name: &site.manifest, text: &source.manifest };
         let manifest = Manifest::parse(file.name, file.text)?;
         manifest.check_data(file)?;
@@ -81,7 +92,13 @@ impl Bundle {
         // Without its tools, every agent and rule that names one would be reported too.
         let mut problems = problems.or(Problems::default())?;
         let agents = agent::compile_all(file, &manifest, &tools, &site, real, &mut problems);
-        let rules = Rules::parse(&source, tools.len(), &mut problems);
+        let is_foreign = |id: &str| {
+            id.split_once('.')
+                .and_then(|(name, _)| manifest.upstream.get(name))
+                .is_some_and(|upstream| !upstream.editor)
+        };
+        let narrowed = for_hooks.then(|| crate::rules::without_rules_for(&source, &is_foreign));
+        let rules = Rules::parse(narrowed.as_ref().unwrap_or(&source), tools.len(), &mut problems);
         let mut by_name = HashMap::<_, Vec<_>>::default();
         for tool in tools.iter().filter(|tool| tool.method == Method::CallTool && !tool.in_process) {
             by_name.entry(tool.name.clone()).or_default().push(tool.index);

@@ -5,6 +5,7 @@ mod entities;
 mod exact;
 mod literals;
 mod memo;
+mod narrow;
 pub(crate) mod outline;
 mod parse;
 mod reads;
@@ -16,6 +17,7 @@ use std::sync::{Arc, OnceLock};
 use cedar_policy::{AuthorizationError, Authorizer, Entities, PolicyId, PolicySet, Request};
 
 use self::memo::Memo;
+pub(crate) use self::narrow::without_rules_for;
 use self::parse::Rule;
 use self::reads::Reads;
 use crate::scope::Grant;

@@ -6,7 +6,7 @@ use crate::{LOCK_FILE, RULE_EXTENSION, Reason, Refusal, ResolvedPath, Site, Sour
 
 /// Where editors are told which hooks and servers to start, in a project or a home folder. A tool that could change
 /// one could take callgate out of the way.
-const EDITOR_SETTINGS: [&str; 16] = [
+const EDITOR_SETTINGS: [&str; 19] = [
     "/.claude",
     "/.claude/settings.json",
     "/.claude/settings.local.json",
@@ -21,9 +21,15 @@ const EDITOR_SETTINGS: [&str; 16] = [
     "/.codex/hooks.json",
     "/.gemini",
     "/.gemini/settings.json",
+    "/.cursor/cli.json",
+    "/.vscode",
+    "/.vscode/settings.json",
     "/.vscode/mcp.json",
     "/code/user/mcp.json",
 ];
+
+/// Files in these can declare hooks, or are run by them.
+const EDITOR_FOLDERS: [&str; 4] = ["/.claude/agents/", "/.claude/hooks/", "/.claude/skills/", "/.codex/rules/"];
 
 #[derive(Debug)]
 pub(crate) struct Protected {
@@ -60,7 +66,8 @@ impl Protected {
                 "is part of callgate's policy, which no tool may change"
             } else if effect != Effect::Read
                 && (displaces || !path.folder)
-                && EDITOR_SETTINGS.iter().any(|end| name.ends_with(end))
+                && (EDITOR_SETTINGS.iter().any(|end| name.ends_with(end))
+                    || EDITOR_FOLDERS.iter().any(|folder| format!("{name}/").contains(folder)))
             {
                 "holds an editor's hooks or servers, which no tool may change"
             } else if displaces && self.secrets.iter().chain(&self.files).any(holds) {

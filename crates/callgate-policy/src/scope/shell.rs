@@ -65,7 +65,9 @@ impl CommandPattern {
                 given.next().is_some_and(|word| fits(pattern, word))
             }
         };
-        (fits(program, written) || (excludes && fits(program, command.program()))) && wanted.iter().all(follows)
+        ((fits(program, written) && program.matches('/').count() == written.matches('/').count())
+            || (excludes && fits(program, command.program())))
+            && wanted.iter().all(follows)
     }
 }
 
@@ -173,6 +175,15 @@ impl Inspection<'_> {
                 .any(|operand| operand.is_pattern && !matches!(self.facts.matches.get(&operand.path), Some(Some(_))))
         {
             found.doubts.push("not all of its files can be looked at".to_owned());
+        }
+        // A wildcard may yet come to match a file that the script makes, under any name.
+        let heaps = script
+            .paths
+            .iter()
+            .filter(|operand| operand.is_pattern)
+            .filter_map(|operand| self.facts.paths.get(operand.into.as_ref()?)?.as_ref().ok());
+        if heaps.into_iter().any(|folder| self.bundle.protected.check(folder, Effect::Write, true).is_err()) {
+            found.doubts.push("it puts files beside callgate's or an editor's own by a wildcard".to_owned());
         }
         for Touch { path: written, access, is_sure } in
             touches(&script, &self.facts.matches).into_iter().filter(|_| !tool.remote_paths)

@@ -70,6 +70,17 @@ fn what_cannot_be_told_is_a_doubt() {
         "cat ~root/x",
         "export LD_PRELOAD=x",
         "ln -s a b",
+        "[[ x -eq 1 ]]",
+        "printf $y x",
+        "set -ek",
+        "sed -n p -e '1e ls' x",
+        "xargs -I echo env echo",
+        "git stash -u",
+        "git checkout HEAD~1 ./",
+        "git add -f x",
+        ": 1<x >/dev/stdout",
+        "echo 99999999999999999999>a",
+        "sort --compress-prog=x",
     ];
     for text in doubtful {
         assert_ne!(analyse(text, "/p").doubts, [""; 0], "{text}");
@@ -98,6 +109,7 @@ fn long_or_deep_scripts_end_in_a_doubt() {
         "[[ ! ",
         "\"$(echo \")\" ",
         "{a,",
+        "{a,\")\"",
         "! ",
         "find . -exec ",
         "$((",

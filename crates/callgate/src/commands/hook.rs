@@ -87,7 +87,8 @@ fn answer(cli: &Cli, flags: &Flags) -> Result<Option<Value>, Failure> {
     if store.active()?.is_none() {
         activate(&location.compile()?, &store, &place::operator())?;
     }
-    let bundle = store.active_bundle()?;
+    // The process ends sooner than it could free this.
+    let bundle = std::mem::ManuallyDrop::new(Arc::new(store.bundle_for_hooks()?));
     let who = Who { agent: flags.agent.clone(), user: flags.user.clone(), task: flags.task.clone() };
     let (identity, upstream) = (Identity::fixed(who.caller(&bundle)?), upstream(&bundle)?);
     let mut calls = calls.into_iter().map(|(tool, arguments)| (format!("{upstream}.{tool}"), arguments));

@@ -1,5 +1,6 @@
 //! `callgate mcp` and `callgate serve`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use callgate_assistant::Assistant;
@@ -20,8 +21,18 @@ const MOST_THREADS: usize = 8;
 const UNENCRYPTED: &str = "tokens would cross the network unencrypted; add --tls-cert and --tls-key, or put a TLS proxy in front and add --plain-http";
 const ANYONE: &str = "--anonymous works on loopback only, since anyone who reaches the port would be that agent";
 
-pub fn stdio(cli: &Cli, who: &Who, only: Option<&str>) -> Result<Found, Failure> {
+pub fn stdio(cli: &Cli, who: &Who, only: Option<&str>, this_project: bool) -> Result<Found, Failure> {
     let location = cli.location()?;
+    // Desktop programs start servers in a home or root folder, which is no project.
+    let is_elsewhere = |here: PathBuf| {
+        !here.starts_with(&location.dir) && std::env::home_dir().is_none_or(|home| !home.starts_with(&here))
+    };
+    if this_project && std::env::current_dir().is_ok_and(is_elsewhere) {
+        let project = location.dir.display();
+        return Err(Failure::Usage(format!(
+            "this server would work in {project}, and not here; list it in this project's own settings, and run `callgate init`"
+        )));
+    }
     let bundle = compile(&location, only)?;
     let caller = who.caller(&bundle)?;
     process::run(1, async {

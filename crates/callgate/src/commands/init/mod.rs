@@ -59,6 +59,7 @@ pub fn run(cli: &Cli, flags: &Flags) -> Result<Found, Failure> {
     if !cli.json {
         plan.settings.iter().try_for_each(Edit::show)?;
         plan.servers.iter().try_for_each(print_server)?;
+        plan.notes.iter().try_for_each(|note| say!("{}", paint("33", &visible(note))))?;
     }
     let mut refusal = None;
     if is_new {
@@ -77,7 +78,7 @@ pub fn run(cli: &Cli, flags: &Flags) -> Result<Found, Failure> {
         let written = Vec::from_iter(plan.bundle.iter().chain(&plan.settings).map(|edit| &edit.path));
         say!(
             "{}",
-            json!({ "written": written, "servers": plan.servers, "editors": plan.editors, "refusal": refusal })
+            json!({ "written": written, "servers": plan.servers, "notes": plan.notes, "editors": plan.editors, "refusal": refusal })
         )?;
     } else {
         print_end(&location, &plan, refusal.as_deref(), flags)?;
@@ -166,6 +167,9 @@ fn print_end(location: &Location, plan: &Plan, refusal: Option<&str>, flags: &Fl
         location.dir.join(&location.manifest).display(),
         location.state.join("setup").display()
     )?;
+    if plan.settings.iter().any(|edit| edit.old.is_some() && edit.path.starts_with(&location.dir)) {
+        say!("The project's editor settings now hold this machine's paths, so do not commit that change.")?;
+    }
     say!("\n{}", paint("1", "Not covered"))?;
     for editor in &plan.editors {
         say!("  {}: {}.", editor.title(), if flags.no_hooks { "its built-in tools" } else { editor.uncovered() })?;

@@ -32,6 +32,7 @@ pub struct Plan {
     pub journal: Journal,
     pub editors: BTreeSet<Editor>,
     pub servers: Vec<Report>,
+    pub notes: Vec<String>,
 }
 
 /// What became of one server.
@@ -127,16 +128,41 @@ impl<'a> Planner<'a> {
     fn candidates(&mut self) -> Result<Vec<Candidate>, Failure> {
         let (known, mut found) =
             (Manifest::parse(&self.location.manifest, &self.plan.source.manifest)?, Vec::<Candidate>::new());
+        let mut moved = Vec::new();
         for (at, file) in self.files.iter().enumerate() {
             for (path, entry) in file.settings.servers(&self.location.dir.to_string_lossy()) {
                 let name = path.last().cloned().unwrap_or_default();
-                let is_ours = entry
-                    .get("args")
-                    .and_then(|words| words.as_array())
-                    .is_some_and(|words| words.iter().any(|word| *word == self.manifest));
+                let [bundle, upstream] = Server::wrapped_by(&entry);
                 let read = match Server::is_wrapped(&entry) {
-                    true if is_ours => continue,
-                    true => Err("it is behind another bundle already".to_owned()),
+                    true if bundle == self.manifest => {
+                        let named = known
+                            .upstream
+                            .get(upstream)
+                            .into_iter()
+                            .flat_map(|own| own.env.keys().map(|name| name.get_ref()));
+                        let given = entry.get("env").and_then(|env| env.as_object()).into_iter().flat_map(Object::keys);
+                        for variable in given
+                            .filter(|name| !name.starts_with("CALLGATE_") && !named.clone().any(|own| own == *name))
+                        {
+                            self.plan.notes.push(format!("{name} is not passed {variable} until [upstream.{upstream}] has `env.{variable} = {{ env = \"{variable}\" }}`."));
+                        }
+                        moved.extend(entry.get("command").is_some_and(|program| *program != self.program).then_some((
+                            at,
+                            path,
+                            entry.clone(),
+                        )));
+                        continue;
+                    }
+                    true if Path::new(bundle).is_absolute() && !Path::new(bundle).exists() => {
+                        let file = file.path.display();
+                        return Err(Failure::Usage(format!(
+                            "{file} was set up for {bundle}, which is gone; move that folder back, and run `callgate uninstall` there first"
+                        )));
+                    }
+                    true => {
+                        self.plan.notes.push(format!("{name} stays behind the bundle {bundle}."));
+                        continue;
+                    }
                     false => Server::read(&entry, &self.folders),
                 };
                 let server = match read {
@@ -166,6 +192,14 @@ impl<'a> Planner<'a> {
                     (1..).map(|number| if number == 1 { stem.clone() } else { format!("{stem}-{number}") }).find(fits);
                 found.push(Candidate { file: at, path, entry, server, upstream: upstream.unwrap_or(stem) });
             }
+        }
+        // callgate itself is elsewhere now.
+        for (at, path, entry) in moved {
+            let mut after = entry.clone();
+            after.insert("command".to_owned(), self.program.clone().into());
+            let Some(file) = self.files.get_mut(at) else { continue };
+            file.settings.replace(&path, &entry, &after);
+            self.plan.journal.files.entry(file.path.clone()).or_default();
         }
         Ok(found)
     }
@@ -251,6 +285,18 @@ impl<'a> Planner<'a> {
         );
         granted.dedup();
         let Source { manifest, rules: files, lock: pinned } = &mut self.plan.source;
+        let added = Vec::from_iter(
+            granted
+                .iter()
+                .skip(1)
+                .map(|folder| format!("{folder:?}"))
+                .filter(|folder| !manifest.contains(folder.as_str())),
+        );
+        if known.agent.contains_key(EDITOR) && !added.is_empty() {
+            self.plan
+                .notes
+                .push(format!("To reach the new folders, add {} to `paths` in [agent.{EDITOR}].", added.join(", ")));
+        }
         manifest.extend(manifest.is_empty().then_some(draft::HEAD));
         manifest.extend((!known.agent.contains_key(EDITOR)).then(|| presets.agent(&granted)));
         manifest.extend((!known.upstream.values().any(|upstream| upstream.editor)).then(draft::editor));

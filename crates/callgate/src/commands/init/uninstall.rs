@@ -1,6 +1,6 @@
 //! `callgate uninstall`.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::journal::{self, Changed, Journal};
 use super::{Edit, agree};
@@ -44,10 +44,30 @@ fn undone(path: &std::path::Path, text: &str, changed: &Changed, project: &str) 
     let mut settings = journal::settings(path, text)?;
     let now = settings.servers(project);
     for server in &changed.servers {
-        if now.iter().any(|(own, entry)| *own == server.path && callgate_setup::Server::is_wrapped(entry)) {
-            settings.replace(&server.path, &server.after, &server.before);
+        let Some((_, entry)) =
+            now.iter().find(|(own, entry)| *own == server.path && callgate_setup::Server::is_wrapped(entry))
+        else {
+            continue;
+        };
+        // A secret that was moved into a variable, and changed there since, goes back with its new value.
+        let mut before = Value::from(server.before.clone());
+        for (name, old) in server.after.get("env").and_then(Value::as_object).into_iter().flatten() {
+            if let Some(new) = entry.get("env").and_then(|env| env.get(name)).filter(|_| name.starts_with("CALLGATE_"))
+            {
+                swap(&mut before, old, new);
+            }
         }
+        before.as_object().and_then(|before| settings.replace(&server.path, &server.after, before));
     }
     settings.remove_hooks(&changed.hooks);
     Ok(settings.render())
+}
+
+fn swap(value: &mut Value, old: &Value, new: &Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| swap(item, old, new)),
+        Value::Object(members) => members.values_mut().for_each(|member| swap(member, old, new)),
+        same if same == old => same.clone_from(new),
+        _ => {}
+    }
 }
