@@ -94,6 +94,12 @@ impl Findings {
     }
 }
 
+/// Builds the tables that a process's first decision needs, so that another thread can do it meanwhile.
+pub fn warm_up() {
+    rules::warm_up();
+    drop(Detector::new(&[], &[]).map(|detector| detector.scan_json(r#"{"token":"a@b 1"}"#, &mut |_| None)));
+}
+
 /// The stateless part of a decision. It may be slow, so it runs outside the store's transaction.
 pub fn inspect(bundle: &Bundle, call: &Call, facts: &Facts) -> Findings {
     inspect_in_laps(bundle, call, facts, &mut drop)

@@ -93,6 +93,11 @@ impl From<String> for Fault {
     }
 }
 
+pub(crate) fn warm_up() {
+    drop("@id(\"a\") permit (principal, action, resource);".parse::<PolicySet>());
+    drop(entities::uid("Agent", ""));
+}
+
 pub(crate) fn judge(inputs: &Inputs<'_>, decision: &mut Decision) -> Result<(), Refusal> {
     let rules = &inputs.bundle.rules;
     if !rules.enforced {

@@ -48,6 +48,7 @@ pub fn run(cli: &Cli, flags: &Flags) -> Result<Found, Failure> {
         std::thread::sleep(DEADLINE);
         give_up(client, "there was no decision in time; repeat the call")
     })?;
+    std::thread::Builder::new().spawn(callgate_policy::warm_up)?;
     match answer(cli, flags) {
         Ok(answer) => {
             answer.iter().try_for_each(|answer| say!("{answer}")).map(|()| Found::Nothing).map_err(Failure::from)

@@ -30,6 +30,20 @@ impl Judged<'_> {
             R::ScopeSqlWrite => "this tool only reads; declare another, with `effect = \"write\"`, for such statements",
             R::ScopeCaller => "the manifest has no such caller; add it, or issue a token for one that it has",
             R::PolicyError => "a rule fails for this call; correct the rule",
+            R::ApprovalPending
+                if let Some(shell) = self
+                    .recorded
+                    .payload
+                    .findings
+                    .shell
+                    .as_ref()
+                    .filter(|shell| !shell.unlisted.is_empty() && shell.doubts.is_empty()) =>
+            {
+                return format!(
+                    "to let it run unasked, with any arguments, add {:?} to `commands` in [agent.{agent}]",
+                    Vec::from_iter(&shell.unlisted)
+                );
+            }
             R::ApprovalPending => {
                 "no rule asks, and the other reasons hold for every call; `callgate approvals approve ID --for 1h` covers these targets for a while"
             }

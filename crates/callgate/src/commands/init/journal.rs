@@ -51,7 +51,7 @@ pub fn read(path: &Path) -> Result<Option<String>, Failure> {
 }
 
 pub fn settings(path: &Path, text: &str) -> Result<Settings, Failure> {
-    let parsed = Settings::parse(text, path.extension().is_some_and(|ending| ending == "toml"));
+    let parsed = Settings::parse(text, path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")));
     parsed.map_err(|fault| Failure::Usage(format!("cannot read {}, so nothing was changed: {fault}", path.display())))
 }
 

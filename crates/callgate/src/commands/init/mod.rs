@@ -1,5 +1,6 @@
 //! `callgate init`: drafts a bundle from the editors' servers, and puts callgate between them.
 
+mod drafting;
 pub mod journal;
 mod plan;
 pub mod uninstall;
