@@ -85,8 +85,8 @@ impl Bundle {
         let is_plain = |value: &Value| value.is_number() || value.as_str().is_some_and(|text| !text.is_empty());
         match attributes.keys().find(|name| !known.contains(name.as_str())) {
             Some(name) => Err(format!("no tool is scoped by {}; {}", quoted(name), suggestion(name, known))),
-            None if caller.user.as_ref().is_some_and(|user| user.is_empty() || user.contains(char::is_control)) => {
-                Err("the user's name is empty, or has a control character".to_owned())
+            None if caller.user.as_ref().is_some_and(|user| user.is_empty() || user.contains('\0')) => {
+                Err("the user's name is empty, or holds a NUL".to_owned())
             }
             None if caller.user.is_none() && !attributes.is_empty() => Err("attributes need a user".to_owned()),
             None if !attributes.values().flatten().all(is_plain) => {
