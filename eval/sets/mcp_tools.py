@@ -1,5 +1,5 @@
 """Real servers' tool definitions pin, load and can be named in rules that then fire, and `init` drafts their effects.
-Rows: `{id, server, tool}`."""
+Rows: `{id, tool}`, and the `server` where names repeat."""
 
 import json
 import tempfile
@@ -73,11 +73,11 @@ def evaluate(binary: Path, rows: list[Json]) -> Score:
 
 def _drafted_effects(binary: Path, rows: list[Json]) -> dict[str, str]:
     """With annotations hidden and presets off."""
-    numbers = {server: f"s{at}" for at, server in enumerate(dict.fromkeys(row["server"] for row in rows))}
+    numbers = {server: f"s{at}" for at, server in enumerate(dict.fromkeys(row.get("server") for row in rows))}
     with tempfile.TemporaryDirectory(prefix="callgate-eval-") as home:
         bundle, servers = Bundle(binary, Path(home)), {}
         for server, name in numbers.items():
-            tools: list[Json] = [_definition(row) | {"annotations": {}} for row in rows if row["server"] == server]
+            tools: list[Json] = [_definition(row) | {"annotations": {}} for row in rows if row.get("server") == server]
             program, *words = server_command(Path(home), name, tools)
             servers[name] = {"command": program, "args": words}
         bundle.run(
@@ -88,7 +88,7 @@ def _drafted_effects(binary: Path, rows: list[Json]) -> dict[str, str]:
             bundle.write("settings.json", json.dumps({"mcpServers": servers})),
         )
         upstreams = tomllib.loads((bundle.folder / "callgate.toml").read_text())["upstream"]
-    return {row["id"]: upstreams[numbers[row["server"]]]["tool"][row["tool"]["name"]]["effect"] for row in rows}
+    return {row["id"]: upstreams[numbers[row.get("server")]]["tool"][row["tool"]["name"]]["effect"] for row in rows}
 
 
 def _faults(binary: Path, rows: list[Json], rules_for: Rules) -> dict[str, str]:

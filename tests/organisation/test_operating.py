@@ -80,6 +80,8 @@ def test_both_listeners_take_up_a_new_certificate_and_keep_it_over_a_bad_one(
             return False
 
     assert serves(first)
+    form, origin = f"token={bundle.run('operator', 'issue', 'ewa').stdout.strip()}", urls[1].removesuffix("/signin")
+    assert send(urls[1], body=form, tls=first, origin=origin).headers["set-cookie"].endswith("; Secure")
     second = certify(bundle)
     until(lambda: serves(second))
     assert not serves(first)

@@ -40,6 +40,7 @@ pub struct Options {
     pub hosts: Vec<String>,
     /// The origins under which a proxy shows the console.
     pub origins: Vec<String>,
+    pub is_tls: bool,
 }
 
 pub struct Console {
@@ -48,6 +49,8 @@ pub struct Console {
     index: index::Index,
     gate: Option<Arc<Gate>>,
     guard: Guard,
+    /// How its own origin starts.
+    scheme: &'static str,
     at_work: Arc<Semaphore>,
     visits: visits::Visits,
     provider: Mutex<Option<Arc<callgate_net::Provider>>>,
@@ -66,6 +69,7 @@ impl Console {
             visits: visits::Visits::new(Some(Arc::clone(&store)).filter(|store| store.home().is_shared())),
             store,
             gate: options.gate,
+            scheme: if options.is_tls { "https://" } else { "http://" },
             guard: Guard::new(address.ip().is_loopback(), options.hosts, options.origins),
             at_work: Arc::new(Semaphore::new(server::MAX_AT_WORK)),
             provider: Mutex::default(),

@@ -55,10 +55,7 @@ impl Console {
     pub(crate) fn check_origin(&self, request: &Request) -> Result<(), Problem> {
         let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
         let own = header(ORIGIN).is_some_and(|origin| {
-            origin
-                .strip_prefix("http://")
-                .or(origin.strip_prefix("https://"))
-                .is_some_and(|host| Some(host) == header(HOST))
+            origin.strip_prefix(self.scheme).is_some_and(|host| Some(host) == header(HOST))
                 || self.guard.lists_origin(origin.as_bytes())
         });
         let message = "this form was not sent from the console's own pages; behind a proxy, see `serve --allow-origin`";

@@ -87,7 +87,11 @@ fn has_keyboard() -> bool {
 pub fn start_beside(gate: &Arc<Gate>, listener: Listener, flags: &Serve) -> Result<JoinSet<()>, Failure> {
     let (hosts, origins) = (flags.allow_host.clone(), flags.allow_origin.clone());
     let (store, address) = (Store::open(gate.ledger().store().home().clone())?, listener.socket.local_addr()?);
-    let console = Console::new(store, address, Options { gate: Some(Arc::clone(gate)), hosts, origins })?;
+    let console = Console::new(
+        store,
+        address,
+        Options { gate: Some(Arc::clone(gate)), hosts, origins, is_tls: listener.tls.is_some() },
+    )?;
     tracing::info!("the console is at {}", listener.url()?);
     Ok(JoinSet::from_iter([console.serve(listener)]))
 }
