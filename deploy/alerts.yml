@@ -26,6 +26,10 @@ groups:
         for: 5m
         labels: { severity: ticket }
         annotations: { summary: "{{ $labels.instance }} cannot reach {{ $labels.upstream }}." }
+      - alert: CallgateUpkeepFailed
+        expr: callgate_upkeep_failed == 1
+        labels: { severity: ticket }
+        annotations: { summary: "The last checkpoint or round of retention failed. Run callgate log status." }
       - alert: CallgateMirrorStale
         expr: callgate_mirror_age_seconds > 3600
         for: 5m

@@ -102,6 +102,7 @@ def site(bundle: Bundle, node: Callable[..., Node]) -> Iterator[Site]:
 
 def test_only_a_signed_token_for_this_audience_is_taken(site: Site) -> None:
     assert site.node.decide(site.issued(AUDIENCE), "app.read")["decision"] == "allow"
+    assert send(f"{site.node.url}/v1/tools", site.signed(aud=AUDIENCE + "/")).status == 200
     refused = {
         "its audience is not": [
             site.issued("https://other.example.com"),

@@ -135,3 +135,20 @@ def test_the_database_holds_no_argument_and_refuses_edits(
         for statement in ("UPDATE callgate.records SET seq = seq", "DELETE FROM callgate.records"):
             with pytest.raises(psycopg.Error, match="records"):
                 db.execute(statement.encode())
+
+
+def test_a_stalled_database_holds_up_only_the_requests_that_need_it(
+    bundle: Bundle, database: Server, node: Callable[..., Node]
+) -> None:
+    bundle.write("callgate.toml", MANIFEST + STORE)
+    one, token = node(), bundle.token("a")
+    one.start()
+    assert send(f"{one.url}/v1/tools", token).status == 200
+    with psycopg.connect(bundle.env["CALLGATE_DATABASE"]) as holder, ThreadPoolExecutor() as pool:
+        holder.execute("LOCK callgate.node")
+        listing = pool.submit(send, f"{one.url}/v1/tools", token)
+        # Each of these would wait behind the listing if that held the thread which serves them.
+        assert [send(f"{one.url}/healthz").status for _ in range(20)] == [200] * 20
+        assert not listing.done()
+        holder.rollback()
+        assert listing.result().status == 200

@@ -180,6 +180,9 @@ async def test_the_git_and_memory_presets_ask_only_before_a_delete(laptop: Lapto
             ("git_commit", {"message": "Second"}),
         ]:
             assert not (await client.call_tool(tool, {"repo_path": str(laptop.folder), **arguments})).is_error
+        laptop.write(".env", "synthetic")
+        staged = await client.call_tool("git_add", {"repo_path": str(laptop.folder), "files": [".env"]})
+        assert "scope-path" in text(staged)
         assert "anna@firma.pl" in text(
             await client.call_tool("git_show", {"repo_path": str(laptop.folder), "revision": "HEAD~1"})
         )
@@ -271,3 +274,14 @@ def test_completions_and_man_pages_name_the_commands(laptop: Laptop) -> None:
     )
     laptop.run("man", "pages")
     assert "from" in (laptop.folder / "pages" / "callgate-init.1").read_text()
+
+
+def test_github_is_known_by_its_command_and_an_hours_approval_covers_one_repository(laptop: Laptop) -> None:
+    offer(laptop, **{"github-mcp": [tool("merge_pull_request", owner="string", repo="string", number="integer")]})
+    with api(laptop, "editor") as gate:
+
+        def merge(repo: str, number: int) -> Json:
+            return gate.decide("github-mcp.merge_pull_request", {"owner": "anna", "repo": repo, "number": number})
+
+        laptop.run("approvals", "approve", merge("shop", 1)["approval"], "--for", "1h")
+        assert [merge("shop", 2)["decision"], merge("bank", 2)["decision"]] == ["allow", "pending"]

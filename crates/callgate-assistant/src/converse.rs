@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use callgate_evidence::exchange::{Concluded, Delivered, Draft, Lookup, Question, Standing, Verdict};
 use callgate_gateway::Identity;
-use callgate_gateway::http::MAX_TURNS;
+use callgate_gateway::MAX_TURNS;
 use callgate_ledger::record::{Door, RecordId};
 use callgate_policy::manifest::Assistant as Settings;
 use callgate_policy::{Bundle, Call, Tool, ToolRef, json};

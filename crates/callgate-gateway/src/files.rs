@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use callgate_ledger::Home;
-use callgate_policy::{Bundle, LOCK_FILE, Problems, RULE_EXTENSION, Site, Source, manifest};
+use callgate_policy::{Bundle, LOCK_FILE, Problem, Problems, RULE_EXTENSION, Site, Source, manifest};
 
 use crate::{Error, resolve};
 
@@ -36,10 +36,8 @@ impl Location {
             if name.to_lowercase().ends_with(RULE_EXTENSION) && !name.starts_with(".#") && !name.starts_with("._") {
                 source.rules.insert(name.clone(), read(&name)?);
             } else if name.to_lowercase().ends_with(".cedar.txt") {
-                tracing::warn!(
-                    "{} is not read as rules: its name must end with {RULE_EXTENSION}",
-                    callgate_policy::text::visible(&name)
-                );
+                let message = format!("this file would not be read as rules: its name must end with {RULE_EXTENSION}");
+                return Err(Problems::from(Problem::new(&name, "", 0..0, message).without_excerpt()).into());
             }
         }
         Ok(source)

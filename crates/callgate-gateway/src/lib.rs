@@ -7,10 +7,13 @@ pub mod http;
 mod mcp;
 mod resolve;
 pub mod stdio;
+mod sweep;
 mod webhook;
 
 pub use callgate_mcp::Health;
-pub use gate::{Gate, Identity, Judged, Ran, Rejected, Via, activate, screen_output, verify_token, vet_sources};
+pub use gate::{
+    Gate, Identity, Judged, MAX_TURNS, Ran, Rejected, Via, activate, screen_output, verify_token, vet_sources,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

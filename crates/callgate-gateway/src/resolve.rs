@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::ErrorKind;
 
-use callgate_policy::{Bundle, Matches, ResolvedPath, Tool, absolute_path, touches};
+use callgate_policy::{Bundle, Caller, Facts, Matches, ResolvedPath, Tool, absolute_path, touches};
 use icu_normalizer::ComposingNormalizerBorrowed;
+
+use crate::sweep;
 
 /// Linux's own limits.
 const MAX_LENGTH: usize = 4096;
@@ -14,18 +16,16 @@ const MAX_LINKS: usize = 40;
 /// All of one call's resolved paths together, which links can make much longer than the call.
 const MAX_TOTAL: usize = 8 << 20;
 
-/// Of the files that one call's patterns match, and of the entries that are looked at for them.
+/// Of the files that one call's patterns match, and of the entries that are looked at for them and in its folders.
 const MAX_MATCHES: usize = 2000;
 const MAX_LOOKED_AT: usize = 100_000;
 
 /// The entries of each folder that was searched, by their composed names.
 type Listings = HashMap<String, HashMap<String, String>>;
 
-pub(crate) fn paths_of(
-    bundle: &Bundle,
-    tool: &Tool,
-    arguments: &serde_json::Value,
-) -> (BTreeMap<String, Result<ResolvedPath, String>>, Matches) {
+/// Sets the facts about the files that a call names.
+pub(crate) fn gather(bundle: &Bundle, caller: &Caller, tool: &Tool, arguments: &serde_json::Value, facts: &mut Facts) {
+    let mut sweeps = Vec::new();
     let (mut paths, mut listings, mut total) = (BTreeMap::new(), Listings::new(), 0);
     let (mut wanted, mut matches, mut room) =
         (tool.local_paths(arguments), Matches::new(), [MAX_MATCHES, MAX_LOOKED_AT]);
@@ -39,12 +39,10 @@ pub(crate) fn paths_of(
                 .and_then(|path| self::path(&path))
                 .is_ok_and(|path| path.link.is_some() || fs::symlink_metadata(path.real).is_ok())
         };
-        wanted.extend(
-            touches(&script, &matches)
-                .into_iter()
-                .filter(|touch| touch.is_sure || exists(&touch.path))
-                .map(|touch| touch.path),
-        );
+        for touch in touches(&script, &matches).into_iter().filter(|touch| touch.is_sure || exists(&touch.path)) {
+            sweeps.extend(touch.sweep.map(|sweep| (touch.path.clone(), sweep)));
+            wanted.push(touch.path);
+        }
     }
     for given in wanted {
         paths.entry(given).or_insert_with_key(|given: &String| {
@@ -56,7 +54,13 @@ pub(crate) fn paths_of(
             Ok(resolved)
         });
     }
-    (paths, matches)
+    let ([_, room], hides) =
+        (&mut room, |file: &ResolvedPath, is_tracked: &dyn Fn() -> bool| bundle.hides(caller, file, is_tracked));
+    facts.swept = sweeps.iter().find_map(|(given, how)| {
+        let folder = paths.get(given)?.as_ref().ok().filter(|path| path.folder || how.whole_repository)?;
+        sweep::first_hidden(folder.real.as_ref(), how, &hides, room)
+    });
+    (facts.paths, facts.matches) = (paths, matches);
 }
 
 /// The files that a shell would put in a pattern's place. `**` reaches into folders, as it does in zsh.

@@ -74,10 +74,6 @@ impl Chain {
         self.node = node;
     }
 
-    pub fn node(&self) -> Arc<str> {
-        Arc::clone(&self.node)
-    }
-
     /// Returns only once everything that `work` appended is on disk.
     pub fn transaction<T>(&mut self, work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>) -> Result<T, Error> {
         self.db.roll_back();

@@ -56,11 +56,10 @@ impl Store {
             let key = record::Key::proof(&public);
             chain.transaction(|log| log.is_empty_chain().then(|| log.append_landmark(&key, None)).transpose())?;
         }
-        if home.is_shared() {
-            chain.write_as(own_node()?);
-        }
+        let node = if home.is_shared() { own_node()? } else { Arc::clone(&id) };
+        chain.write_as(Arc::clone(&node));
         let (chain, reader) = (Mutex::new(chain), Mutex::new(reader));
-        Ok(Self { home, keys, public, id, chain, reader, compiled: Mutex::default() })
+        Ok(Self { home, keys, public, id, node, chain, reader, turn: Arc::default(), compiled: Mutex::default() })
     }
 }
 

@@ -21,7 +21,7 @@ pub struct Permit {
 
 impl Permit {
     pub(crate) fn new(submission: Box<Submission>, decision: RecordId, salt: Salt, queue: Arc<Queue>) -> Self {
-        let outcome = Some(Outcome::caller_left());
+        let outcome = Some(Outcome::caller_left().into());
         Self { submission, receipt: Receipt { decision, salt, queue, started: Instant::now(), outcome, result: None } }
     }
 
@@ -52,8 +52,8 @@ pub struct Receipt {
     salt: Salt,
     queue: Arc<Queue>,
     started: Instant,
-    /// Gone once it has been handed to the writer.
-    outcome: Option<Outcome>,
+    /// Gone once it has been handed to the writer. Boxed, since a receipt is moved at every step of a call.
+    outcome: Option<Box<Outcome>>,
     result: Option<KeptResult>,
 }
 
@@ -104,12 +104,15 @@ impl Receipt {
     }
 
     fn change(&mut self, change: impl FnOnce(Outcome) -> Outcome) {
-        self.outcome = self.outcome.take().map(change);
+        self.outcome = self.outcome.take().map(|mut boxed| {
+            *boxed = change(*boxed);
+            boxed
+        });
     }
 
     fn take(&mut self) -> Option<Ended> {
         let micros = u64::try_from(self.started.elapsed().as_micros()).unwrap_or_default();
-        let outcome = Outcome { micros, ..self.outcome.take()? };
+        let outcome = Outcome { micros, ..*self.outcome.take()? };
         Some(Ended { decision: self.decision.clone(), outcome, result: self.result.take() })
     }
 }

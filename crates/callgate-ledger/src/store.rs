@@ -12,7 +12,7 @@ use crate::keys::Keys;
 use crate::payload::Opener;
 use crate::record::{Activation, Body, Record};
 use crate::signing::PublicKey;
-use crate::sql::{Db, values};
+use crate::sql::{DEADLINE, Db, values};
 use crate::{Entry, Error, Home};
 
 const PAGE_BYTES: usize = 4 << 20;
@@ -23,9 +23,13 @@ pub struct Store {
     pub(crate) public: PublicKey,
     /// The log's, which is the `node` of its first record.
     pub(crate) id: Arc<str>,
+    /// The `node` of the records that this process writes.
+    pub(crate) node: Arc<str>,
     pub(crate) chain: Mutex<Chain>,
     /// A connection of its own, which no writer can hold up.
     pub(crate) reader: Mutex<Db>,
+    /// Taken before a thread is, so that a server which stalls holds up only one.
+    pub(crate) turn: Arc<tokio::sync::Mutex<()>>,
     pub(crate) compiled: Mutex<Option<Arc<Bundle>>>,
 }
 
@@ -52,9 +56,25 @@ impl Store {
         &self.home
     }
 
-    /// The `node` of the records that this process writes.
-    pub fn node(&self) -> Arc<str> {
-        self.chain.lock().node()
+    pub fn node(&self) -> &Arc<str> {
+        &self.node
+    }
+
+    /// Runs a short look-up for an async task. A server may stall, so it is asked from another thread.
+    pub async fn look_up<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        if !self.home.is_shared() {
+            return read(self);
+        }
+        let store = Arc::clone(self);
+        let asked = async {
+            let turn = Arc::clone(&self.turn).lock_owned().await;
+            tokio::task::spawn_blocking(move || (read(&store), turn).0).await.ok()
+        };
+        let answer = Box::pin(tokio::time::timeout(DEADLINE, asked)).await.ok().flatten();
+        answer.unwrap_or_else(|| Err(Error::Server(format!("it did not answer within {} s", DEADLINE.as_secs()))))
     }
 
     /// The key that signed when the store was opened. Any key of a log verifies all of it.

@@ -1,6 +1,5 @@
 //! Reads a connection string. No message quotes any part of it, since a mistyped password can land anywhere.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 
 use callgate_policy::manifest::SourceKind;
@@ -60,7 +59,7 @@ impl Address {
                 _ => return Err("has an option other than host, socket, port, user, password, dbname and sslmode"),
             }
         }
-        let is_loopback = address.host == "localhost" || address.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let is_loopback = callgate_policy::manifest::is_loopback_host(&address.host);
         address.tls = !address.is_socket() && tls.unwrap_or(!is_loopback || address.ca.is_some());
         match &address {
             Self { user, .. } if user.is_empty() => Err("names no user"),

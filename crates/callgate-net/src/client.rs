@@ -169,7 +169,11 @@ impl Response {
             }
         }
         if let Some(channel) = self.channel.take().filter(|channel| channel.driver.is_some()) {
-            self.idle.lock().push((channel, Instant::now()));
+            let (mut idle, now) = (self.idle.lock(), Instant::now());
+            // Those that a burst has left at the bottom would never come up again.
+            let aged = idle.iter().take_while(|(_, since)| now - *since > MAX_IDLE).count();
+            idle.drain(..aged);
+            idle.push((channel, now));
         }
         Poll::Ready(Ok(None))
     }

@@ -49,14 +49,15 @@ impl OAuthClient<'_> {
     pub async fn ask(&self, endpoint: &str, fields: &[(&str, &str)]) -> Result<Document, String> {
         let mut request =
             Request::builder().method(Method::POST).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-        let mut fields = [fields, &[("client_id", self.id)]].concat();
+        let (mut fields, name) = (fields.to_vec(), ("client_id", self.id));
         match self.secret.as_deref() {
-            Some(secret) if self.secret_in_body => fields.push(("client_secret", secret)),
+            Some(secret) if self.secret_in_body => fields.extend([name, ("client_secret", secret)]),
+            // Some servers take a `client_id` beside this header for a second credential.
             Some(secret) => {
                 let pair = [self.id, secret].map(|part| byte_serialize(part.as_bytes()).collect::<String>()).join(":");
                 request = request.header(AUTHORIZATION, format!("Basic {}", STANDARD.encode(pair)));
             }
-            None => {}
+            None => fields.push(name),
         }
         let form = Serializer::new(String::new()).extend_pairs(fields).finish();
         fetch(endpoint, self.ca, request, form.into()).await?.json()

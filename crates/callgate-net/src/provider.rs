@@ -87,7 +87,7 @@ impl Provider {
         rules.validate_nbf = true;
         rules.set_required_spec_claims(&["iss", "aud", "exp"]);
         rules.set_issuer(&[&self.issuer]);
-        rules.set_audience(&[audience]);
+        rules.set_audience(&callgate_policy::manifest::spellings(audience));
         for (_, key) in published.keys.iter().filter(fits) {
             return match jsonwebtoken::decode(token, key, &rules).map_err(jsonwebtoken::errors::Error::into_kind) {
                 Ok(verified) => Ok(verified.claims),

@@ -1,7 +1,7 @@
 //! Which certificates a server may present.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -29,7 +29,12 @@ pub fn trusted(ca: Option<&Path>, with_system: bool) -> Result<Vec<CertificateDe
         }
     }
     if ca.is_none() || with_system {
-        roots.extend(rustls_native_certs::load_native_certs().certs.into_iter().filter(is_usable));
+        // Every webhook and token request makes a client, and reading these takes milliseconds.
+        static SYSTEM: OnceLock<Vec<CertificateDer<'static>>> = OnceLock::new();
+        roots
+            .extend_from_slice(SYSTEM.get_or_init(|| {
+                rustls_native_certs::load_native_certs().certs.into_iter().filter(is_usable).collect()
+            }));
     }
     if roots.is_empty() {
         return Err("this system has no trusted certificates; install its `ca-certificates` package".to_owned());

@@ -130,6 +130,8 @@ pub struct Facts {
     /// What each pattern in a shell script matches.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub matches: crate::Matches,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub swept: Option<crate::Swept>,
     /// Each path argument, as written, and where it leads or why that cannot be told.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub paths: BTreeMap<String, Result<ResolvedPath, String>>,

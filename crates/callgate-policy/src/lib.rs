@@ -29,7 +29,7 @@ pub use approval::{Ask, Binding, MAX_PENDING, Person, REMEMBERED_MS, Request, Re
 pub use bundle::{Agent, Bundle, Method, Tool, View, likely_targets};
 pub use call::{Attributes, Call, Caller, Claims, Facts, Moment, ResolvedPath, ToolRef};
 pub use callgate_detect::Detector;
-pub use callgate_shell::analyse as analyse_shell;
+pub use callgate_shell::{Ignores, Sweep, analyse as analyse_shell};
 pub use data::placeholders::{Kept, Masked, placeholders_in};
 pub use data::screen::{ResultFindings, Screened, Screening, screen, unreadable};
 pub use data::{DataFindings, masked, settle};
@@ -47,6 +47,7 @@ pub use scope::grants::{Grants, Narrow};
 pub use scope::need::{ListKey, Need};
 pub use scope::paths::{absolute_path, normalise as normalise_path};
 pub use scope::shell::{Matches, ShellFindings, touches};
+pub use scope::sweeps::Swept;
 pub use source::{LOCK_FILE, RULE_EXTENSION, Site, Source};
 pub use state::{Frozen, Recalled, Session, State};
 

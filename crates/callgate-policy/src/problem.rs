@@ -44,7 +44,7 @@ impl Problem {
 
     /// For a line that may hold a secret.
     #[must_use]
-    pub(crate) fn without_excerpt(self) -> Self {
+    pub fn without_excerpt(self) -> Self {
         Self { excerpt: String::new(), ..self }
     }
 }

@@ -1,6 +1,8 @@
 //! Puts other people's text into messages and terminals, where it must stay text.
 
 use std::borrow::Cow;
+
+pub use callgate_shell::is_among;
 use std::fmt::Display;
 
 /// Spells out control, direction and invisible characters, so that a value cannot move the cursor, reorder a line or

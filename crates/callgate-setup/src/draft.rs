@@ -45,7 +45,7 @@ struct Lists {
 struct Preset {
     name: String,
     known_by: Vec<String>,
-    launched_by: Option<String>,
+    launched_by: Vec<String>,
     most_tools: Option<usize>,
     /// The folders in the server's arguments are the ones that it is meant to work in.
     grants_arguments: bool,
@@ -53,6 +53,8 @@ struct Preset {
     all: Object,
     /// Arguments that look like targets and are not.
     plain: Vec<String>,
+    /// Arguments that are `name` targets.
+    names: Vec<String>,
     tools: std::collections::BTreeMap<String, Object>,
     ask: Vec<Asking>,
 }
@@ -91,7 +93,7 @@ impl Presets {
     pub fn agent(&self, folders: &[String]) -> String {
         let paths = Vec::from_iter(folders.iter().chain(&self.agent.scratch).chain(&self.agent.excluded));
         format!(
-            "\n[agent.{EDITOR}]\ntools = [\"*\"]\n# Where it may read and edit. `!` excludes.\npaths = {}\nhosts = [\"*\"]\nemails = [\"*\"]\n\
+            "\n[agent.{EDITOR}]\ntools = [\"*\"]\n# Where it may read and edit. `!` excludes.\npaths = {}\nhosts = [\"*\"]\nemails = [\"*\"]\nnames = [\"*\"]\n\
              tables = [\"*\"]\n# These run unasked, any other asks, and `!` refuses. A push to the default branch asks all the same.\ncommands = {}\n",
             wrapped(paths),
             wrapped(&self.agent.commands)
@@ -101,12 +103,9 @@ impl Presets {
     /// `owner` is that of the project's own repository.
     pub fn draft(&self, name: &str, server: &Server, tools: &Object, owner: Option<&str>) -> Drafted {
         let fits = |preset: &&Preset| {
-            preset.known_by.iter().all(|tool| tools.contains_key(tool))
-                && preset.most_tools.is_none_or(|most| tools.len() <= most)
-                && preset
-                    .launched_by
-                    .as_ref()
-                    .is_none_or(|word| server.words().iter().any(|own| own.contains(word.as_str())))
+            let has_tools = !preset.known_by.is_empty() && preset.known_by.iter().all(|tool| tools.contains_key(tool));
+            (has_tools && preset.most_tools.is_none_or(|most| tools.len() <= most))
+                || preset.launched_by.iter().any(|word| server.words().iter().any(|own| own.contains(word.as_str())))
         };
         let (found, none) = (self.preset.iter().find(fits), Preset::default());
         let preset = found.unwrap_or(&none);
@@ -169,6 +168,7 @@ impl Preset {
         let (mut targets, mut plain) = (Object::new(), Vec::new());
         for (field, kind) in likely_targets(tool, effect, schema, speaks_sql) {
             match kind {
+                _ if set.get("takes_in").and_then(Value::as_array).is_some_and(|all| all.contains(&json!(field))) => {}
                 _ if self.plain.iter().any(|pattern| fits(pattern, &field)) => plain.push(field),
                 TargetKind::Path if is_local => drop(targets.insert(field, json!(kind))),
                 TargetKind::Sql if speaks_sql => drop(targets.insert(field, json!(kind))),
@@ -176,6 +176,15 @@ impl Preset {
                 _ => plain.push(field),
             }
         }
+        let is_text =
+            |name: &&String| schema.pointer(&format!("/properties/{name}/type")).is_some_and(|kind| kind == "string");
+        targets.extend(
+            self.names
+                .iter()
+                .filter(is_text)
+                .filter(|_| effect != Effect::Read)
+                .map(|name| (name.clone(), json!(TargetKind::Name))),
+        );
         let about = words_of(definition.get("description").and_then(Value::as_str).unwrap_or_default());
         let mentions = |words: &str| about.iter().any(|word| is_among(word, words));
         if is_local

@@ -9,6 +9,7 @@ const SHELLS: &str =
     "Bash Shell Monitor shell shell_command exec_command local_shell run_shell_command run_terminal_cmd";
 const READS: &str = "Read Grep Glob LS NotebookRead LSP read_file read_many_files list_directory list_dir glob grep_search \
     search_file_content grep_files view_image";
+const GREPS: &str = "Grep grep_search search_file_content grep_files";
 const WRITES: &str = "Write Edit MultiEdit NotebookEdit StrReplace EditNotebook write_file replace edit_file";
 const FETCHES: &str = "WebFetch web_fetch";
 const SEARCHES: &str = "WebSearch google_web_search web_search";
@@ -97,8 +98,17 @@ fn calls(name: &str, input: &Value, root: &str) -> Result<Vec<(&'static str, Val
             let start = |pattern: &str| {
                 under(&folder, &Vec::from_iter(pattern.split('/').filter(|part| *part != "**")).join("/"))
             };
+            let searched =
+                text("glob include glob_pattern").map_or_else(|| folder.clone(), |glob| under(&folder, glob));
             paths.extend(patterns.map(start).chain(paths.is_empty().then(|| folder.clone())).collect::<Vec<_>>());
-            ("read", json!({ "paths": paths }))
+            (
+                "read",
+                if is_among(name, GREPS) {
+                    json!({ "paths": paths, "searches": [searched] })
+                } else {
+                    json!({ "paths": paths })
+                },
+            )
         }
         _ if paths.is_empty() && (is_among(name, WRITES) || name == "Delete") => {
             return Err("it names no file".to_owned());

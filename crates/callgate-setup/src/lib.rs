@@ -8,14 +8,11 @@ pub mod hook;
 mod server;
 mod settings;
 
+use callgate_policy::text::is_among;
+
 pub use editors::{Editor, Folders, Place};
 pub use server::Server;
 pub use settings::Settings;
 
 /// The upstream of editors' built-in tools, and the agent that all editors share so that they share their session.
 pub const EDITOR: &str = "editor";
-
-/// `words` has spaces between them.
-fn is_among(word: &str, words: &str) -> bool {
-    words.split_ascii_whitespace().any(|known| known == word)
-}

@@ -184,7 +184,8 @@ impl Server {
 
     /// Its arguments that are written out.
     pub fn words(&self) -> Vec<&str> {
-        strings(self.launch.get("command"))
+        let address = self.launch.get("url").and_then(Value::as_str);
+        strings(self.launch.get("command")).into_iter().chain(address).collect()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::walk::Walker;
 use crate::words::{Form, Word};
-use crate::{Access, is_among};
+use crate::{Access, Ignores, Sweep, is_among};
 
 const NETWORK: &str = "push pull fetch clone ls-remote submodule send-email";
 
@@ -93,15 +93,24 @@ impl Walker {
         }
         let access = match action {
             "rm" | "mv" | "clean" | "restore" => Access::Displace,
+            "checkout" if !rest.iter().any(|word| word.text == "-b") => Access::Revert,
             _ if is_among(action, READS) => Access::Read,
             _ => Access::Write,
         };
+        let known = self.script.paths.len();
         self.each(
             rest,
             access,
             access == Access::Displace,
             if is_among(action, "commit tag stash") { "-m -am" } else { "-S -G -e" },
         );
+        if action == "add" {
+            // git expands wildcards and magic by itself.
+            let is_vague =
+                operands.iter().any(|word| word.text.starts_with(':') || word.text.contains(['*', '?', '[']));
+            let whole_repository = operands.is_empty() || is_vague;
+            self.sweep(known, &Sweep { whole_repository, ..Sweep::like(Ignores::Git) }, whole_repository);
+        }
         // As in `git show HEAD:.env`.
         for (word, (_, path)) in operands.iter().filter_map(|word| Some((word, word.known()?.rsplit_once(':')?))) {
             self.touch(&word.part(path), Access::Read, is_among(action, "show cat-file"), None);

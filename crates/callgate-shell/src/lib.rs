@@ -2,10 +2,13 @@
 
 mod git;
 mod programs;
+mod sweep;
 mod walk;
 mod words;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use sweep::{Ignores, Sweep};
 
 /// A longer script is not parsed.
 pub const MAX_BYTES: usize = 256 << 10;
@@ -40,6 +43,8 @@ pub struct Operand {
     pub is_sure: bool,
     /// A folder into which it is copied, moved or linked under its own name.
     pub into: Option<String>,
+    /// How its files are taken in, if it is a folder.
+    pub sweep: Option<Sweep>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,6 +53,8 @@ pub enum Access {
     /// It becomes the working folder, which the rest of the script relies on.
     Enter,
     Write,
+    /// If it exists, the changes to it are thrown away.
+    Revert,
     /// A folder may be moved, replaced or deleted with all that it holds.
     Displace,
 }
@@ -84,6 +91,6 @@ pub fn analyse(text: &str, folder: &str) -> Script {
 }
 
 /// `words` has spaces between them.
-fn is_among(word: &str, words: &str) -> bool {
+pub fn is_among(word: &str, words: &str) -> bool {
     words.split_ascii_whitespace().any(|known| known == word)
 }

@@ -293,7 +293,7 @@ impl Walker {
         }
         for folder in &self.folders {
             let (path, into) = (word.under(folder), into.map(|into| into.under(folder)));
-            let operand = Operand { path, is_pattern: word.form == Form::Pattern, access, is_sure, into };
+            let operand = Operand { path, is_pattern: word.form == Form::Pattern, access, is_sure, into, sweep: None };
             self.script.paths.push(operand);
         }
     }

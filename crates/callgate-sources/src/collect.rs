@@ -106,8 +106,8 @@ impl Sink for Collector {
         self.cut = true;
     }
 
-    fn hides_rows(&self) -> bool {
-        self.scope.is_some()
+    fn scope_column(&self) -> Option<&str> {
+        self.scope.as_ref().map(|(column, _)| column.as_str())
     }
 
     fn changed(&mut self, rows: u64) {

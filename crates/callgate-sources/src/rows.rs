@@ -48,9 +48,13 @@ pub trait Sink: Send + 'static {
         false
     }
 
-    /// Whether it drops rows that the caller must not learn of.
+    /// The column by which it drops rows that the caller must not learn of.
+    fn scope_column(&self) -> Option<&str> {
+        None
+    }
+
     fn hides_rows(&self) -> bool {
-        false
+        self.scope_column().is_some()
     }
 
     /// It breaks once it has kept this many rows, so a server can stop there.

@@ -128,8 +128,15 @@ pub fn advise(error: callgate_ledger::Error, operator: &Operator) -> Failure {
 
 /// The name under which an operator's action is recorded.
 pub fn operator() -> String {
-    ["USER", "LOGNAME", "USERNAME"]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok())
-        .unwrap_or_else(|| "unknown".to_owned())
+    ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok()).unwrap_or_else(account)
+}
+
+#[cfg(unix)]
+fn account() -> String {
+    format!("uid {}", rustix::process::getuid().as_raw())
+}
+
+#[cfg(not(unix))]
+fn account() -> String {
+    "unknown".to_owned()
 }

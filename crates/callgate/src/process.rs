@@ -46,6 +46,29 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
+/// Raises the limit on open files, and gives how many connections fit under it. Each may need one to an upstream, and
+/// the log must never be left without a descriptor.
+#[cfg(unix)]
+pub fn room_for_connections(most: usize) -> usize {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    const RESERVED: u64 = 128;
+    let (limit, wanted) = (getrlimit(Resource::Nofile), 2 * most as u64 + RESERVED);
+    let Some(current) = limit.current.filter(|current| *current < wanted) else { return most };
+    let raised = limit.maximum.map_or(wanted, |maximum| maximum.min(wanted));
+    let files = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }).map_or(current, |()| raised);
+    let fitting = (files.saturating_sub(RESERVED) / 2).max(1) as usize;
+    if fitting < most {
+        tracing::info!("{files} files may be open, so connections beyond {fitting} will wait");
+    }
+    fitting
+}
+
+#[cfg(not(unix))]
+pub fn room_for_connections(most: usize) -> usize {
+    most
+}
+
 /// Requests to read the bundle again.
 pub struct HangUps(#[cfg(unix)] tokio::signal::unix::Signal);
 

@@ -1,5 +1,6 @@
 //! Cuts text into words and values, in one spelling: lower case, ASCII digits, and no Polish accents.
 
+pub(crate) use callgate_policy::text::is_among;
 use std::ops::Range;
 
 use callgate_policy::text::is_hidden;
@@ -43,10 +44,6 @@ impl Token {
     pub fn is(&self, words: &str) -> bool {
         is_among(&self.text, words)
     }
-}
-
-pub(crate) fn is_among(word: &str, words: &str) -> bool {
-    words.split_ascii_whitespace().any(|known| known == word)
 }
 
 pub(crate) fn tokens(text: &str) -> Vec<Token> {

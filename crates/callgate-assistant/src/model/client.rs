@@ -29,9 +29,18 @@ pub(crate) struct Connection(Mutex<Option<(Destination, Arc<Client>)>>);
 impl Connection {
     /// Asking a model changes nothing, so a request may be repeated.
     pub(super) async fn complete(&self, settings: &Assistant, site: &Site, body: &Value) -> Result<Value, Fault> {
-        let mut pauses = PAUSES.into_iter();
+        let (mut pauses, mut body) = (PAUSES.into_iter(), body.clone());
         loop {
-            match (self.attempt(settings, site, body).await, pauses.next()) {
+            match (self.attempt(settings, site, &body).await, pauses.next()) {
+                // OpenAI's reasoning models take neither of these, and name the one that they want.
+                (Err((fault, _)), Some(_))
+                    if fault.detail.contains("max_completion_tokens")
+                        && let Some(members) = body.as_object_mut()
+                        && let Some(most) = members.shift_remove("max_tokens") =>
+                {
+                    members.shift_remove("temperature");
+                    members.insert("max_completion_tokens".to_owned(), most);
+                }
                 (Err((_, true)), Some(pause)) => tokio::time::sleep(pause).await,
                 (done, _) => return done.map_err(|(fault, _)| fault),
             }

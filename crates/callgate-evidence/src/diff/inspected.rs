@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use callgate_ledger::Payload;
-use callgate_policy::{Bundle, Facts, Findings, Reason, ResolvedPath, Tool, absolute_path, inspect, placeholders_in};
+use callgate_policy::manifest::List;
+use callgate_policy::{
+    Bundle, Call, Facts, Findings, Reason, ResolvedPath, Tool, absolute_path, inspect, placeholders_in,
+};
 
 const NO_PATHS: &str = "its paths were never resolved";
 const NO_PLACEHOLDERS: &str = "its placeholders were never looked up";
 const NO_LINKS: &str = "a link lies in what is newly granted, and whether the grant is that link was never looked up";
+const NO_SWEEP: &str = "the folder that it takes in was looked through only for what was excluded then";
 const NO_CROWD: &str = "how many calls were under way was not recorded";
 
 pub(super) struct Inspected {
@@ -87,10 +91,15 @@ impl Inspected {
             },
         );
         let scripts = prepared.iter().flat_map(|(arguments, _)| tool.scripts(arguments));
-        let touched = scripts
-            .flat_map(|script| callgate_policy::touches(&script, &facts.matches))
-            .filter(|touch| touch.is_sure)
-            .map(|touch| touch.path);
+        let touched = Vec::from_iter(scripts.flat_map(|script| callgate_policy::touches(&script, &facts.matches)));
+        let is_folder = |path| facts.paths.get(path).is_some_and(|path| path.as_ref().is_ok_and(|path| path.folder));
+        if touched.iter().any(|touch| touch.sweep.is_some() && is_folder(&touch.path))
+            && paths(bundle, call) != paths(recorded, call)
+        {
+            change(&|facts| facts.swept = None);
+            *gap = Some((NO_SWEEP, Reason::ScopePath));
+        }
+        let touched = touched.into_iter().filter(|touch| touch.is_sure).map(|touch| touch.path);
         for path in prepared.iter().flat_map(|(arguments, _)| tool.local_paths(arguments)).chain(touched) {
             if !facts.paths.contains_key(&path) {
                 change(&|facts| drop(facts.paths.insert(path.clone(), by_text(&path, bundle))));
@@ -98,6 +107,13 @@ impl Inspected {
             }
         }
     }
+}
+
+/// The lists of the call's agent and of its task, as they are written.
+fn paths<'a>(bundle: &'a Bundle, call: &Call) -> Option<[Option<&'a List>; 2]> {
+    let agent = bundle.manifest().agent.get(call.caller.agent.as_str())?;
+    let task = call.caller.task.as_ref().and_then(|task| agent.task.get(task.as_str()));
+    Some([agent.paths.as_ref(), task.and_then(|task| task.paths.as_ref())])
 }
 
 fn by_text(path: &str, bundle: &Bundle) -> Result<ResolvedPath, String> {

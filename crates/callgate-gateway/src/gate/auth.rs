@@ -141,10 +141,9 @@ impl Gate {
 
     async fn look_up(&self, live: &Live, secret: &[u8], door: Door) -> Result<Known, Rejected> {
         let Some(provider) = live.provider.as_ref().filter(|_| Provider::could_issue(secret)) else {
-            let (store, secret) = (Arc::clone(self.ledger.store()), secret.to_owned());
-            let stored =
-                tokio::task::spawn_blocking(move || store.token(&secret).map_err(|error| error.to_string())).await;
-            let stored = stored.unwrap_or_else(|error| Err(error.to_string())).map_err(Rejected::Unavailable)?;
+            let secret = secret.to_owned();
+            let stored = self.hub.store.look_up(move |store| store.token(&secret)).await;
+            let stored = stored.map_err(|error| Rejected::Unavailable(error.to_string()))?;
             return Ok((stored.ok_or_else(|| self.failed(Rejected::Unknown, None, door))?.into(), None));
         };
         let rejected = match sso::verify_token(&live.bundle, provider, secret).await {

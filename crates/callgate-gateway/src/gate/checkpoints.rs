@@ -25,8 +25,12 @@ impl Gate {
             let body = format!(r#"{{"type":"log.checkpoint","timestamp":"{}","data":{checkpoint}}}"#, claim.time);
             self.outbox.send(Message::signed("the checkpoint", id, hook.get_ref(), bundle.site(), body));
         }
-        let Some(file) = &settings.file else { return Ok(()) };
-        append(bundle, file, &checkpoint).map_err(|error| format!("{file}: {error}"))
+        let appended = settings
+            .file
+            .iter()
+            .try_for_each(|file| append(bundle, file, &checkpoint).map_err(|error| format!("{file}: {error}")));
+        let noted = store.conclude(Chore::Checkpoint, appended.is_ok());
+        appended.and(noted.map_err(|error| error.to_string()))
     }
 }
 

@@ -9,10 +9,27 @@ use serde_json::{Map, Value, json};
 
 use super::{Gate, Identity, Judged, Rejected};
 
+/// How many records may follow a question.
+pub const MAX_TURNS: usize = 100;
+
 impl Gate {
+    /// The exchange that a call names, if it is its caller's and has room.
+    pub(crate) async fn exchange_for(&self, identity: &Identity, id: &str) -> Result<RecordId, String> {
+        let (caller, named) = (Arc::clone(&identity.caller), id.to_owned());
+        let found = self.hub.store.look_up(move |store| {
+            let found = store.exchange_of(&caller, &named)?;
+            found.map(|(exchange, _)| Ok((store.followers(exchange.seq)?.len(), exchange))).transpose()
+        });
+        match found.await.map_err(|error| error.to_string())? {
+            Some((..MAX_TURNS, exchange)) => Ok(exchange),
+            Some(_) => Err(format!("an exchange holds at most {MAX_TURNS} results; open another")),
+            None => Err(format!("you have no exchange {}", callgate_policy::text::quoted(id))),
+        }
+    }
+
     /// The active bundle, and the ids of the tools that a caller can use now.
     pub async fn tools_of(&self, identity: &Identity, door: Door) -> Result<(Arc<Bundle>, Vec<Arc<str>>), Rejected> {
-        let (live, mut tools) = (self.current(identity, door)?, Vec::new());
+        let (live, mut tools) = (self.current(identity, door).await?, Vec::new());
         if let Ok(view) = live.bundle.view(&identity.caller, None) {
             self.survey(&live, view, door.into()).await;
             tools.extend(self.usable_tools(&live, view, door.into()).iter().map(|tool| Arc::clone(&tool.id)));
@@ -20,13 +37,9 @@ impl Gate {
         Ok((Arc::clone(&live.bundle), tools))
     }
 
-    pub fn bundle(&self) -> Arc<Bundle> {
-        Arc::clone(&self.live().bundle)
-    }
-
     /// Records a question, an answer or a flag, if the credential still holds. The inner error is the log's.
     pub async fn say(&self, identity: &Identity, utterance: Utterance) -> Result<Result<RecordId, String>, Rejected> {
-        self.current(identity, utterance.door)?;
+        self.current(identity, utterance.door).await?;
         Ok(self.ledger.say(utterance).await)
     }
 

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Admitted, Gate, Identity, Rejected, Via};
 
-/// The answer may come from any process, so the store is asked.
+/// The answer may come from any process, so the store is asked; a server less often.
 const POLL: Duration = Duration::from_millis(50);
 
 /// How many calls in this process wait for each request.
@@ -41,15 +41,18 @@ impl Gate {
             let Some(id) = admitted.approval().map(str::to_owned) else { return Ok(admitted) };
             let mut holder = Holder::enter(self, &id);
             // The next decision reports a store that cannot be read.
-            let mark = || self.hub.store.waiting_mark(&id).ok().flatten();
-            let first = mark();
+            let mark = async || {
+                let id = id.clone();
+                self.hub.store.look_up(move |store| store.waiting_mark(&id)).await.ok().flatten()
+            };
+            let (first, pause) = (mark().await, if self.hub.store.home().is_shared() { 5 * POLL } else { POLL });
             let answered = async {
                 loop {
-                    sleep(POLL).await;
+                    sleep(pause).await;
                     if Instant::now() >= deadline || self.has_left(via) {
                         return false;
                     }
-                    if first.is_none() || mark().is_none_or(|mark| Some(mark) > first) {
+                    if first.is_none() || mark().await.is_none_or(|mark| Some(mark) > first) {
                         return true;
                     }
                 }

@@ -11,11 +11,8 @@ use super::{Gate, Identity, Judged, Rejected, Via};
 impl Gate {
     /// Decides and records, and runs nothing. A `patient` caller waits for a person, as an MCP client does.
     pub async fn judge_for_hook(&self, identity: &Identity, call: Call, patient: bool) -> Result<Judged, Rejected> {
-        let via = Via::from(Door::Hook);
-        let admitted = match self.judge(identity, call, None, via).await? {
-            (admitted, Some(call)) if patient => self.hold(identity, (admitted, call), via).await?,
-            (admitted, _) => admitted,
-        };
+        let via = Via { waits: patient, ..Via::from(Door::Hook) };
+        let admitted = self.admit(identity, call, via).await?;
         self.outbox.flush().await;
         Ok(admitted.run(via).await)
     }

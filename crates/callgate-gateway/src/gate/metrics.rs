@@ -1,9 +1,8 @@
 //! What a process reports of itself: metrics for Prometheus, and whether it is ready for calls.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
-use callgate_ledger::record::{Door, Rejection, Status};
+use callgate_ledger::record::Status;
 use callgate_mcp::Health;
 use callgate_policy::{Decision, Reason};
 use callgate_sources::mirror::Mirror;
@@ -14,9 +13,6 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::Gate;
-
-/// The store is read twice a second. After this long without an answer it counts as down.
-const SILENCE: Duration = Duration::from_secs(3);
 
 type Counters<const N: usize> = Family<[(&'static str, &'static str); N], Counter>;
 
@@ -88,6 +84,13 @@ impl Gate {
             "",
             vec![alone(flag(self.alarms.reload_failed.load(Ordering::Relaxed)))],
         );
+        let failing = is_ready.then(|| self.hub.store.failing_under(&live.bundle.manifest().log).ok()).flatten();
+        gauge(
+            "upkeep_failed",
+            "Whether the last checkpoint or round of retention failed",
+            "",
+            Vec::from_iter(failing.map(|chores| alone(flag(!chores.is_empty())))),
+        );
         gauge(
             "pending_approvals",
             "Requests that wait for a person, on all nodes",
@@ -111,37 +114,5 @@ impl Gate {
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
         text
-    }
-
-    /// Sets the alarm for a bundle that could not be made active, or clears it.
-    pub fn note_reload(&self, failed: bool) {
-        self.alarms.reload_failed.store(failed, Ordering::Relaxed);
-    }
-
-    fn store_fault(&self) -> Option<&'static str> {
-        match self.alarms.store_answered.lock().is_none_or(|when| when.elapsed() < SILENCE) {
-            false => Some("the store does not answer"),
-            true => self.ledger.fault().map(|_| "the log cannot be written"),
-        }
-    }
-
-    /// Why calls should go to another node.
-    pub(crate) fn unreadiness(&self) -> Option<&'static str> {
-        self.draining.borrow().then_some("the process is stopping").or_else(|| self.store_fault())
-    }
-
-    /// A node that is not ready gets no calls, so it tries a record of its own to learn that the log is back.
-    pub(super) async fn probe_log(&self) {
-        if self.ledger.fault().is_some() {
-            let probe = Rejection {
-                agent: None,
-                cause: "record-unavailable".into(),
-                count: 0,
-                door: Door::Api,
-                token: None,
-                user: None,
-            };
-            self.ledger.reject(probe, String::new()).await;
-        }
     }
 }

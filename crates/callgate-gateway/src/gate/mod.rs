@@ -8,6 +8,7 @@ mod exchange;
 mod hold;
 mod hook;
 mod lanes;
+mod life;
 mod live;
 mod metrics;
 mod personal;
@@ -25,7 +26,7 @@ mod upkeep;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use callgate_ledger::record::{Door, Rejection};
+use callgate_ledger::record::{Door, Rejection, Status};
 use callgate_ledger::{Answer, Decided, Ledger, Permit, Phase, Store, Submission};
 use callgate_mcp::{Hub, Notice, Origin, Upstream};
 use callgate_policy::{
@@ -37,6 +38,7 @@ use tokio::sync::{broadcast, watch};
 use tokio::time::timeout;
 
 pub use self::auth::{Identity, Rejected};
+pub use self::exchange::MAX_TURNS;
 pub use self::hook::screen_output;
 pub(crate) use self::lanes::Seat;
 pub(crate) use self::live::Live;
@@ -89,6 +91,8 @@ pub struct Via<'a> {
     pub(crate) joining: bool,
     /// Only to look: no lane is opened or kept open for it.
     pub(crate) glancing: bool,
+    /// A call that needs a person is held for the answer.
+    pub(crate) waits: bool,
 }
 
 impl From<Door> for Via<'_> {
@@ -102,6 +106,7 @@ impl From<Door> for Via<'_> {
             continued: false,
             joining: false,
             glancing: false,
+            waits: matches!(door, Door::McpStdio | Door::McpHttp),
         }
     }
 }
@@ -149,6 +154,33 @@ impl Gate {
         Ok(gate)
     }
 
+    /// Judges a call, records the decision and, if it is allowed and the door runs tools, runs it to its end.
+    pub async fn call(&self, identity: &Identity, mut call: Call, mut via: Via<'_>) -> Result<Judged, Rejected> {
+        let mut rounds = 0;
+        loop {
+            let admitted = self.admit(identity, call, via).await?;
+            let again = admitted.repeatable();
+            let judged = admitted.run(via).await;
+            let Some(input) = judged.input_required() else { return Ok(judged) };
+            rounds += 1;
+            let next = match again.filter(|_| rounds < rounds::MAX_ROUNDS) {
+                Some(again) => Box::pin(input.gather(via.origin)).await.map(|members| (again, members)),
+                None => Err("the server keeps asking for input".to_owned()),
+            };
+            let members;
+            (call, members) = match next {
+                Ok(next) => next,
+                Err(cause) => {
+                    let ran = Ran::new(Status::Error, Err(format!("The call was not completed: {cause}.")));
+                    return Ok(Judged { ran: Some(ran), ..judged });
+                }
+            };
+            call.envelope.retain(|key, _| key != "inputResponses" && key != "requestState");
+            call.envelope.extend(members);
+            via.continued = true;
+        }
+    }
+
     /// Judges one request and records the decision. Only what this returns can run it.
     pub(crate) async fn admit(&self, identity: &Identity, mut call: Call, via: Via<'_>) -> Result<Admitted, Rejected> {
         let span = self.tracer.as_ref().and_then(|tracer| {
@@ -157,9 +189,7 @@ impl Gate {
             tracer.begin(identity.trace, &mut call, tool).map(Box::new)
         });
         let admitted = match self.judge(identity, call, None, via).await? {
-            (admitted, Some(call)) if matches!(via.door, Door::McpStdio | Door::McpHttp) => {
-                Box::pin(self.hold(identity, (admitted, call), via)).await?
-            }
+            (admitted, Some(call)) if via.waits => Box::pin(self.hold(identity, (admitted, call), via)).await?,
             (admitted, _) => admitted,
         };
         Ok(admitted.watched(Arc::clone(&self.metrics), span))
@@ -216,7 +246,7 @@ impl Gate {
                     return Ok((Admitted::new(judged, permit, route, place, store), pending));
                 }
                 Answer::Unavailable(cause) => cause,
-                Answer::Stale(stale) => match self.refresh() {
+                Answer::Stale(stale) => match Box::pin(self.refresh()).await {
                     Ok(fresh) => {
                         (live, submission) = (fresh, stale);
                         continue;
@@ -239,20 +269,27 @@ impl Gate {
         let bundle = &live.bundle;
         (submission.bundle, submission.epoch) = (Arc::clone(bundle), live.epoch);
         let tool = bundle.granted_tool(&submission.call);
+        let named = placeholders_in(&submission.call.arguments);
+        if tool.is_some() && !named.is_empty() {
+            let (caller, named) =
+                (Arc::clone(&submission.call.caller), Vec::from_iter(named.into_iter().map(str::to_owned)));
+            // One that cannot be looked up counts as unknown, which refuses the call.
+            let kept = self.hub.store.look_up(move |store| {
+                Ok(named
+                    .into_iter()
+                    .map_while(|name| store.placeholder(&caller, &name).ok()?.map(|kept| (name, kept)))
+                    .collect())
+            });
+            submission.facts.placeholders = Box::pin(kept).await.unwrap_or_default();
+        }
         let examine = |submission: &mut Submission, upstream: Option<&Arc<Upstream>>| {
             let Submission { call, facts, findings, .. } = submission;
             facts.definition_changed = tool.zip(upstream).is_some_and(|(tool, upstream)| upstream.holds(bundle, tool));
             if let Some(tool) = tool {
-                // One that cannot be looked up counts as unknown, which refuses the call.
-                let kept = |placeholder: &str| {
-                    Some((placeholder.to_owned(), self.hub.store.placeholder(&call.caller, placeholder).ok()??))
-                };
-                facts.placeholders = placeholders_in(&call.arguments).into_iter().map_while(kept).collect();
                 facts.received_ms = tool.reads_clock().then(|| jiff::Timestamp::now().as_millisecond());
-                (facts.paths, facts.matches) = match tool.prepared(bundle, &call.arguments, facts) {
-                    Ok((arguments, _)) => resolve::paths_of(bundle, tool, &arguments),
-                    Err(_) => Default::default(),
-                };
+                if let Ok((arguments, _)) = tool.prepared(bundle, &call.arguments, facts) {
+                    resolve::gather(bundle, &call.caller, tool, &arguments, facts);
+                }
             }
             *findings = inspect_in_laps(bundle, call, facts, &mut self.ledger.timings().laps(Phase::Inspect));
             !facts.crowded
@@ -295,49 +332,7 @@ impl Gate {
         &self.ledger
     }
 
-    /// Ends every upstream and writes the last outcomes.
-    pub async fn close(&self) {
-        self.open_rounds.clear();
-        let upstreams: Vec<_> =
-            self.live().upstreams().cloned().chain(self.lanes.drain()).chain(self.personal.drain()).collect();
-        // Lets calls that were just dropped send their cancellations first.
-        tokio::time::sleep(Duration::from_millis(2)).await;
-        upstreams.iter().for_each(|upstream| upstream.stop());
-        for upstream in upstreams {
-            upstream.stopped().await;
-        }
-        self.record_failures(true);
-        self.ledger.close();
-        if let Err(fault) = self.send_checkpoint(true) {
-            tracing::warn!("the last checkpoint was not made: {fault}");
-        }
-        self.outbox.flush().await;
-        if let Some(tracer) = &self.tracer {
-            tracer.flush().await;
-        }
-    }
-
     pub(crate) fn changes(&self) -> (watch::Receiver<()>, broadcast::Receiver<Arc<Notice>>) {
         (self.hub.changed.subscribe(), self.hub.notices.subscribe())
-    }
-
-    async fn keep_house(gate: Weak<Self>) {
-        loop {
-            tokio::time::sleep(Duration::from_millis(500)).await;
-            let Some(gate) = gate.upgrade() else { return };
-            // A failure here is met again, and reported, by the next call.
-            let stalling = Arc::clone(&gate);
-            gate.alarms.store_answered.lock().get_or_insert_with(std::time::Instant::now);
-            if tokio::task::spawn_blocking(move || stalling.refresh().is_ok()).await.unwrap_or(false) {
-                *gate.alarms.store_answered.lock() = Some(std::time::Instant::now());
-                gate.probe_log().await;
-            }
-            gate.personal.sweep(&gate.live());
-            gate.record_failures(false);
-            gate.open_rounds.sweep();
-            if gate.lanes.sweep(&gate.live()) {
-                gate.hub.changed.send_replace(());
-            }
-        }
     }
 }

@@ -10,6 +10,9 @@ use callgate_policy::{Bundle, Caller, Masked, Refusal, Screened, Screening, scre
 
 use super::{Gate, Ran};
 
+/// A larger result is screened on another thread, so that other calls do not wait for it.
+const INLINE_BYTES: usize = 48 << 10;
+
 /// What screening a call's result needs of the call, which dispatch consumes.
 pub(super) struct Plan {
     bundle: Arc<Bundle>,
@@ -39,17 +42,28 @@ impl Plan {
     }
 
     pub async fn release(
-        mut self,
-        store: &Store,
+        self,
+        store: &Arc<Store>,
         mut receipt: Receipt,
         (reply, kind): (Reply, Kind),
         status: Status,
     ) -> Ran {
-        receipt.answered(status, reply.bytes());
         if self.bundle.tool(&self.tool).is_some_and(|tool| tool.keeps_result) {
             Box::pin(receipt.keep(reply.bytes())).await;
         }
-        let Screened { changed, findings, issued } = match self.screen(store, &reply) {
+        let is_slow = reply.bytes().len() > INLINE_BYTES || (!self.files.is_empty() && store.home().is_shared());
+        let (store, read) = (Arc::clone(store), reply.clone());
+        let examine = move || {
+            receipt.answered(status, read.bytes());
+            let screened = self.screen(&store, &read);
+            (self, receipt, screened)
+        };
+        let Ok((plan, receipt, screened)) =
+            (if is_slow { tokio::task::spawn_blocking(examine).await } else { Ok(examine()) })
+        else {
+            return Ran::withheld(unreadable("its inspection failed"));
+        };
+        let Screened { changed, findings, issued } = match screened {
             Ok(screened) => screened,
             Err(refusal) => {
                 receipt.withhold(refusal.reason);
@@ -59,7 +73,7 @@ impl Plan {
         let cut = findings.cut_from.map(|total| (findings.rows, total));
         let status = if cut.is_some() && status == Status::Ok { Status::Cut } else { status };
         if findings.changes_state() {
-            let Self { bundle, caller, tool, file, .. } = self;
+            let Self { bundle, caller, tool, file, .. } = plan;
             let settlement = Box::new(Settlement { bundle, caller, tool, file, issued });
             if let Err(refusal) = Box::pin(receipt.settle(status, findings, settlement)).await {
                 return Ran::withheld(refusal);
@@ -75,8 +89,8 @@ impl Plan {
         Ran { cut, ..Ran::new(status, Ok((reply, kind))) }
     }
 
-    fn screen(&mut self, store: &Store, reply: &Reply) -> Result<Screened, Refusal> {
-        let mut known = std::mem::take(&mut self.restored);
+    fn screen(&self, store: &Store, reply: &Reply) -> Result<Screened, Refusal> {
+        let mut known = self.restored.clone();
         for file in &self.files {
             known.extend(store.masked_in(&self.caller, file).map_err(unreadable)?);
         }

@@ -26,16 +26,21 @@ impl Gate {
         Arc::clone(&self.live.read())
     }
 
+    pub fn bundle(&self) -> Arc<Bundle> {
+        Arc::clone(&self.live().bundle)
+    }
+
     /// For requests that make no decision, and so would not find out by themselves that they are out of date.
-    pub(crate) fn current(&self, identity: &Identity, door: Door) -> Result<Arc<Live>, Rejected> {
-        let live = self.refresh().map_err(|error| Rejected::Unavailable(error.to_string()))?;
+    pub(crate) async fn current(&self, identity: &Identity, door: Door) -> Result<Arc<Live>, Rejected> {
+        let live = self.refresh().await.map_err(|error| Rejected::Unavailable(error.to_string()))?;
         self.confirm(identity, &live, door).map(|()| live)
     }
 
     /// Takes in what has changed in the store. Calls that are under way finish under the bundle that allowed them.
-    pub(super) fn refresh(&self) -> Result<Arc<Live>, Error> {
+    pub(super) async fn refresh(&self) -> Result<Arc<Live>, Error> {
+        let epoch = self.hub.store.look_up(Store::epoch).await?;
         let live = self.live();
-        if self.hub.store.epoch()? == live.epoch {
+        if epoch == live.epoch {
             return Ok(live);
         }
         let mut live = self.live.write();

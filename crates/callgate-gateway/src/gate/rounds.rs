@@ -2,18 +2,15 @@
 
 use std::time::Duration;
 
-use callgate_ledger::record::Status;
 use callgate_mcp::wire::{Object, Reply, object};
 use callgate_mcp::{Ask, Endpoint, Event, Origin, capability_for};
-use callgate_policy::Call;
+
 use callgate_policy::text::quoted;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::{Gate, Identity, Judged, Ran, Rejected, Via};
-
-const MAX_ROUNDS: usize = 32;
+pub(super) const MAX_ROUNDS: usize = 32;
 
 /// How long a client may take over one request from a server.
 const INPUT_TIMEOUT: Duration = Duration::from_mins(10);
@@ -51,7 +48,7 @@ impl InputRequired {
     }
 
     /// The members that the next round adds to the request.
-    async fn gather(self, origin: Origin<'_>) -> Result<Object, String> {
+    pub(super) async fn gather(self, origin: Origin<'_>) -> Result<Object, String> {
         let mut responses = Object::new();
         for (key, mut request) in self.input_requests.unwrap_or_default() {
             let method = method_of(&request).unwrap_or_default().to_owned();
@@ -97,33 +94,4 @@ pub(super) async fn put_to_client(
         .ok()
         .and_then(Result::ok)
         .ok_or_else(|| "your client did not answer the server's request".to_owned())
-}
-
-impl Gate {
-    /// Judges a call, records the decision and, if it is allowed and the door runs tools, runs it to its end.
-    pub async fn call(&self, identity: &Identity, mut call: Call, mut via: Via<'_>) -> Result<Judged, Rejected> {
-        let mut rounds = 0;
-        loop {
-            let admitted = self.admit(identity, call, via).await?;
-            let again = admitted.repeatable();
-            let judged = admitted.run(via).await;
-            let Some(input) = judged.input_required() else { return Ok(judged) };
-            rounds += 1;
-            let next = match again.filter(|_| rounds < MAX_ROUNDS) {
-                Some(again) => Box::pin(input.gather(via.origin)).await.map(|members| (again, members)),
-                None => Err("the server keeps asking for input".to_owned()),
-            };
-            let members;
-            (call, members) = match next {
-                Ok(next) => next,
-                Err(cause) => {
-                    let ran = Ran::new(Status::Error, Err(format!("The call was not completed: {cause}.")));
-                    return Ok(Judged { ran: Some(ran), ..judged });
-                }
-            };
-            call.envelope.retain(|key, _| key != "inputResponses" && key != "requestState");
-            call.envelope.extend(members);
-            via.continued = true;
-        }
-    }
 }

@@ -20,7 +20,7 @@ use super::{Judged, Ran, Via};
 /// A call that has been decided, and holds its permit if it was allowed.
 #[must_use]
 pub(crate) struct Admitted {
-    judged: Judged,
+    judged: Box<Judged>,
     permit: Option<Permit>,
     route: Route,
     store: Arc<Store>,
@@ -46,7 +46,7 @@ impl Admitted {
         place: Option<Place>,
         store: Arc<Store>,
     ) -> Self {
-        Self { judged, permit, route, store, _place: place, watch: None }
+        Self { judged: judged.into(), permit, route, store, _place: place, watch: None }
     }
 
     pub(super) fn watched(self, metrics: Arc<Metrics>, span: Option<Box<Span>>) -> Self {
@@ -77,7 +77,7 @@ impl Admitted {
                 .refusal
                 .iter_mut()
                 .for_each(|refusal| refusal.message.push_str(" The earlier rounds ran and may have had effects."));
-            return Err(judged.into());
+            return Err(judged);
         };
         permit.spend().2.unanswered(Status::Continued, "input");
         Ok(())
@@ -93,7 +93,7 @@ impl Admitted {
     }
 
     async fn dispatch(self, via: Via<'_>) -> Judged {
-        let Some(permit) = self.permit else { return self.judged };
+        let Some(permit) = self.permit else { return *self.judged };
         let clamped = &permit.submission().findings.clamped;
         // A source's result has its notes inside.
         let notes = if matches!(self.route, Route::To(_)) {
@@ -147,7 +147,7 @@ impl Admitted {
                 }
             }
         };
-        Judged { ran: Some(Ran { notes, ..ran }), ..self.judged }
+        Judged { ran: Some(Ran { notes, ..ran }), ..*self.judged }
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use callgate_ledger::Token;
 use callgate_net::{Provider, Unverified};
 use callgate_policy::Bundle;
-use callgate_policy::manifest::TokenClaims;
+use callgate_policy::manifest::{TokenClaims, spellings};
 use jiff::Timestamp;
 
 /// A token of the provider's that has been verified.
@@ -43,8 +43,10 @@ pub(super) fn granted(bundle: &Bundle, secret: &[u8], claims: &TokenClaims) -> R
             .is_some_and(|value| is_wanted(value) || value.as_array().is_some_and(|all| all.iter().any(is_wanted)))
     };
     let oidc = bundle.manifest().oidc.as_ref();
-    let oidc =
-        oidc.filter(|oidc| has("iss", oidc.issuer()) && oidc.audience.as_ref().is_some_and(|own| has("aud", own)));
+    let oidc = oidc.filter(|oidc| {
+        has("iss", oidc.issuer())
+            && oidc.audience.as_ref().is_some_and(|own| spellings(own).iter().any(|own| has("aud", own)))
+    });
     let (caller, attributes) = oidc.ok_or("the sign-in settings have changed")?.caller(claims)?;
     // Only a known agent gets state and records of its own.
     if bundle.agent(&caller.agent).is_none() {

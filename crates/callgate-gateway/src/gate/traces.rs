@@ -60,14 +60,19 @@ impl Tracer {
     pub fn from_environment() -> Option<Self> {
         let setting = |name: &str| std::env::var(format!("OTEL_{name}")).ok().filter(|value| !value.is_empty());
         let joined = || Some(format!("{}/v1/traces", setting("EXPORTER_OTLP_ENDPOINT")?.trim_end_matches('/')));
-        let address = setting("EXPORTER_OTLP_TRACES_ENDPOINT").or_else(joined)?;
-        let ca = setting("EXPORTER_OTLP_CERTIFICATE").map(std::path::PathBuf::from);
+        let is = |name, word: &str| setting(name).is_some_and(|value| value.eq_ignore_ascii_case(word));
+        let is_off = is("SDK_DISABLED", "true") || is("TRACES_EXPORTER", "none");
+        let address = setting("EXPORTER_OTLP_TRACES_ENDPOINT").or_else(joined).filter(|_| !is_off)?;
+        let exporter = |name| {
+            setting(&format!("EXPORTER_OTLP_TRACES_{name}")).or_else(|| setting(&format!("EXPORTER_OTLP_{name}")))
+        };
+        let ca = exporter("CERTIFICATE").map(std::path::PathBuf::from);
         let url = Url::parse(&address).map_err(|error| error.to_string());
         let connected = url.and_then(|url| Ok((Client::new(&url, ca.as_deref(), true)?, url)));
         let (client, url) = connected
             .inspect_err(|cause| tracing::warn!("no traces are sent: the collector's address: {cause}"))
             .ok()?;
-        let headers = setting("EXPORTER_OTLP_HEADERS").unwrap_or_default().replace('+', "%2B").replace(',', "&");
+        let headers = exporter("HEADERS").unwrap_or_default().replace('+', "%2B").replace(',', "&");
         let headers = url::form_urlencoded::parse(headers.as_bytes()).into_owned().collect();
         let (spans, queued) = mpsc::channel(QUEUE);
         tokio::spawn(export(

@@ -74,10 +74,14 @@ impl Retention {
             return Ok(());
         };
         if store.claim(Chore::Retention, RETENTION_PERIOD.min(shortest / 10))? {
-            let keeper = store.keeper(None)?;
-            if let Retained::Done(_) = keeper.retain(settings, now, std::mem::take(&mut self.leapt))?
-                && let Some(left) = keeper.sweep(forget)?
-            {
+            let done = store.keeper(None).and_then(|keeper| {
+                match keeper.retain(settings, now, std::mem::take(&mut self.leapt))? {
+                    Retained::Done(_) => keeper.sweep(forget),
+                    _ => Ok(None),
+                }
+            });
+            let noted = store.conclude(Chore::Retention, done.is_ok());
+            if let Some(left) = done.and_then(|left| noted.map(|()| left))? {
                 tracing::warn!("traces of what retention removed stay until its next round: {left}");
             }
             self.looked = None;

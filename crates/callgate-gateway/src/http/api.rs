@@ -10,30 +10,26 @@ use callgate_policy::{Call, Claims, Method, Tool, ToolRef};
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use super::body::{self, Detached, Response, Unread, json_response, problem};
+use super::detached::Detached;
+use super::intake::{self, Unread};
+use super::response::{Response, json_response, problem};
 use super::{Request, Server};
 use crate::{Identity, Judged, Rejected};
 
-/// How many records may follow a question.
-pub const MAX_TURNS: usize = 100;
-
 impl Server {
     pub(super) async fn call(&self, identity: Identity, door: Door, request: Request) -> Result<Response, Rejected> {
-        let malformed = |message| Unread { status: StatusCode::BAD_REQUEST, cause: "malformed", message };
         let (head, body) = request.into_parts();
-        let read = |body: Bytes| {
-            let call = parse(&identity, &body)?;
-            let exchange = call.claims.exchange.as_deref().map(|id| self.open_exchange(&identity, door, id));
-            Ok((exchange.transpose()?, call))
+        let read = async {
+            let body = intake::read(&head.headers, body).await?;
+            Ok((self.read_call(&identity, door, &body).await.map_err(Unread::malformed)?, body))
         };
-        let (exchange, call) =
-            match body::read(&head.headers, body).await.and_then(|body| read(body).map_err(malformed)) {
-                Ok(read) => read,
-                Err(Unread { status, cause, message }) => {
-                    self.gate.reject(&identity, door, cause, &message).await;
-                    return Ok(problem(status, cause, &message));
-                }
-            };
+        let ((exchange, call), body) = match read.await {
+            Ok(read) => read,
+            Err(Unread { status, cause, message }) => {
+                self.gate.reject(&identity, door, cause, &message).await;
+                return Ok(problem(status, cause, &message));
+            }
+        };
         let gate = Arc::clone(&self.gate);
         let work = async move {
             match exchange {
@@ -41,21 +37,23 @@ impl Server {
                 None => gate.call(&identity, call, door.into()).await,
             }
         };
-        Ok(json_response(StatusCode::OK, render(&Detached::new(work, self.busy(), true).await?)))
+        Ok(json_response(StatusCode::OK, render(&Detached::new(work, (self.busy(), body), true).await?)))
     }
 
-    fn open_exchange(&self, identity: &Identity, door: Door, id: &str) -> Result<RecordId, String> {
-        if door == Door::Decisions {
-            return Err(
-                "`exchange` is for /v1/calls, since an answer can rest only on results that callgate saw".to_owned()
-            );
-        }
-        let store = self.gate.ledger().store();
-        let found = store.exchange_of(&identity.caller, id).map_err(|error| error.to_string())?;
-        let (exchange, _) = found.ok_or_else(|| format!("you have no exchange {}", quoted(id)))?;
-        match store.followers(exchange.seq).map_err(|error| error.to_string())?.len() {
-            ..MAX_TURNS => Ok(exchange),
-            _ => Err(format!("an exchange holds at most {MAX_TURNS} results; open another")),
+    async fn read_call(
+        &self,
+        identity: &Identity,
+        door: Door,
+        body: &[u8],
+    ) -> Result<(Option<RecordId>, Call), String> {
+        let call = parse(identity, body)?;
+        match &call.claims.exchange {
+            None => Ok((None, call)),
+            Some(_) if door == Door::Decisions => {
+                Err("`exchange` is for /v1/calls, since an answer can rest only on results that callgate saw"
+                    .to_owned())
+            }
+            Some(id) => Ok((Some(Box::pin(self.gate.exchange_for(identity, id)).await?), call)),
         }
     }
 
@@ -80,7 +78,7 @@ impl Server {
 }
 
 fn parse(identity: &Identity, body: &[u8]) -> Result<Call, String> {
-    let body = body::parse(body)?;
+    let body = intake::parse(body)?;
     let mut body = Members::of(
         Some(body),
         "the body",

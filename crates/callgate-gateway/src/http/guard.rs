@@ -1,5 +1,6 @@
 //! Keeps web pages out: a page in the user's browser can reach a loopback port, by its own name after DNS rebinding.
 
+use callgate_policy::manifest::is_loopback_host;
 use callgate_policy::text::quoted;
 use http::header::{HOST, ORIGIN};
 use http::uri::{Authority, Uri};
@@ -48,7 +49,7 @@ impl Guard {
 
     fn knows_origin(&self, origin: &[u8]) -> bool {
         self.lists_origin(origin)
-            || Uri::try_from(origin).is_ok_and(|uri| uri.scheme().is_some() && uri.host().is_some_and(is_loopback))
+            || Uri::try_from(origin).is_ok_and(|uri| uri.scheme().is_some() && uri.host().is_some_and(is_loopback_host))
     }
 
     fn knows_host(&self, host: &[u8]) -> bool {
@@ -56,11 +57,6 @@ impl Guard {
         let listed = |name: &str| self.hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(name));
         usual
             || Authority::try_from(host)
-                .is_ok_and(|host| is_loopback(host.host()) || listed(host.host()) || listed(host.as_str()))
+                .is_ok_and(|host| is_loopback_host(host.host()) || listed(host.host()) || listed(host.as_str()))
     }
-}
-
-fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }

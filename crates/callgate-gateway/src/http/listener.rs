@@ -15,6 +15,8 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
+use super::stall::Watched;
+
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How often, at most, the certificate's files are read again.
@@ -66,7 +68,7 @@ impl Listener {
                 }
             };
             drop(stream.set_nodelay(true));
-            let (tls, serve) = (self.tls.clone(), serve.clone());
+            let (stream, tls, serve) = (Watched::new(stream), self.tls.clone(), serve.clone());
             tasks.spawn(async move {
                 let stream: Box<dyn Stream> = match tls {
                     None => Box::new(stream),

@@ -10,7 +10,9 @@ use http::{HeaderMap, Method, StatusCode};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::body::{self, Detached, Response, Unread, empty, event_stream, json_response};
+use super::detached::Detached;
+use super::intake::{self, Unread};
+use super::response::{Response, empty, event_stream, json_response};
 use super::sessions::Session;
 use super::{Request, Server, headers};
 use crate::mcp::{self, Client, Sender};
@@ -44,9 +46,9 @@ impl Server {
             .map_or_else(|| Client::new(only.map(str::to_owned), None), |session| Arc::clone(&session.client));
         let from = Sender { gate: Arc::clone(&self.gate), identity, door: Door::McpHttp, client, presence: None };
         match (&head.method, id.zip(session.as_ref())) {
-            (&Method::POST, _) => self.post(from, &head.headers, body::read(&head.headers, body).await).await,
+            (&Method::POST, _) => self.post(from, &head.headers, intake::read(&head.headers, body).await).await,
             (&Method::GET, Some((_, session))) => {
-                self.gate.current(&from.identity, Door::McpHttp).map(|_| self.notices(from, session))
+                self.gate.current(&from.identity, Door::McpHttp).await.map(|_| self.notices(from, session))
             }
             (&Method::DELETE, Some((id, _))) => {
                 self.sessions.close(id);
@@ -57,27 +59,29 @@ impl Server {
     }
 
     async fn post(&self, from: Sender, headers: &HeaderMap, body: Result<Bytes, Unread>) -> Result<Response, Rejected> {
-        let (status, cause, malformed) = match body.map(|body| Message::parse(&body)) {
-            Ok(Ok(Message::Request { id, method, params })) => match checked(&from, headers, id, method, params) {
-                Ok(request) => {
-                    let opens =
-                        request.method == "initialize" && !request.modern && !headers.contains_key(SESSION_HEADER);
-                    let mut response = self.answer(request).await?;
-                    let opened = opens.then(|| self.sessions.open(&from.identity.caller, from.client)).flatten();
-                    response.headers_mut().extend(opened.map(|id| (SESSION_HEADER, id)));
-                    return Ok(response);
+        let (status, cause, malformed) = match body.map(|body| (Message::parse(&body), body)) {
+            Ok((Ok(Message::Request { id, method, params }), body)) => {
+                match checked(&from, headers, id, method, params) {
+                    Ok(request) => {
+                        let opens =
+                            request.method == "initialize" && !request.modern && !headers.contains_key(SESSION_HEADER);
+                        let mut response = self.answer(request, body).await?;
+                        let opened = opens.then(|| self.sessions.open(&from.identity.caller, from.client)).flatten();
+                        response.headers_mut().extend(opened.map(|id| (SESSION_HEADER, id)));
+                        return Ok(response);
+                    }
+                    Err(malformed) => (StatusCode::BAD_REQUEST, "malformed", malformed),
                 }
-                Err(malformed) => (StatusCode::BAD_REQUEST, "malformed", malformed),
-            },
-            Ok(Ok(Message::Notification { method, params })) => {
+            }
+            Ok((Ok(Message::Notification { method, params }), _)) => {
                 from.client.notify(&method, &params);
                 return Ok(empty(StatusCode::ACCEPTED));
             }
-            Ok(Ok(Message::Response { id, reply })) => {
+            Ok((Ok(Message::Response { id, reply }), _)) => {
                 from.client.respond(&id, reply);
                 return Ok(empty(StatusCode::ACCEPTED));
             }
-            Ok(Err(malformed)) => (StatusCode::BAD_REQUEST, "malformed", malformed),
+            Ok((Err(malformed), _)) => (StatusCode::BAD_REQUEST, "malformed", malformed),
             Err(Unread { status, cause, message }) => {
                 (status, cause, Malformed::new(b"", RpcError::INVALID_REQUEST, message))
             }
@@ -86,11 +90,11 @@ impl Server {
     }
 
     /// Plain JSON if the reply is the first thing to come, and a stream otherwise.
-    async fn answer(&self, mut request: mcp::Request) -> Result<Response, Rejected> {
+    async fn answer(&self, mut request: mcp::Request, body: Bytes) -> Result<Response, Rejected> {
         let (id, modern, presence) = (request.id.clone(), request.modern, request.attend());
         let (output, messages) = request.may_stream().then(|| mpsc::channel(STREAM_QUEUE)).unzip();
         // Since 2026-07-28, to hang up is to cancel. Before, it is not.
-        let mut work = Detached::new(request.answer(output.clone()), self.busy(), !modern);
+        let mut work = Detached::new(request.answer(output.clone()), (self.busy(), body), !modern);
         let Some((output, mut messages)) = output.zip(messages) else { return plain(work.await, &id, modern) };
         let (first, done) = tokio::select! {
             biased;

@@ -1,19 +1,21 @@
 //! The agents' HTTP listener: its connections, and the way from a request to its handler.
 
 mod api;
-mod body;
+mod detached;
 mod guard;
 mod headers;
+mod intake;
 mod listener;
 mod mcp;
 pub mod openapi;
+mod response;
 mod sessions;
+mod stall;
 mod status;
 
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
-
 use std::time::Duration;
 
 use callgate_ledger::record::Door;
@@ -23,21 +25,23 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-pub use self::api::MAX_TURNS;
-pub use self::body::{Response, Unread, data_stream, json_response, parse as parse_body, problem, read_body};
 pub use self::guard::Guard;
+pub use self::intake::{Unread, parse as parse_body, read_body};
 pub use self::listener::{Listener, Stream, Tls};
+pub use self::response::{Response, data_stream, json_response, problem};
 use self::sessions::Sessions;
 pub use self::status::serve_metrics;
 use crate::gate::Parent;
 use crate::{Gate, Identity, Rejected};
 
 /// Further connections wait in the system's backlog.
-const MAX_CONNECTIONS: usize = 10_000;
+pub const MAX_CONNECTIONS: usize = 10_000;
+
+/// Anybody can send a head, on every connection at once. This leaves room for a provider's largest token.
+const MAX_HEAD_BYTES: usize = 64 << 10;
 
 /// How long a connection may stay silent before a request's head is complete.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
@@ -66,8 +70,9 @@ pub type Refuse = fn(StatusCode, &str, &str) -> Response;
 
 pub type Handling = Pin<Box<dyn Future<Output = Result<Response, Rejected>> + Send>>;
 
-#[derive(Default)]
 pub struct Options {
+    /// At most [`MAX_CONNECTIONS`].
+    pub connections: usize,
     pub routes: Option<Arc<dyn Routes>>,
     /// Who a request without a token is taken to be.
     pub anonymous: Option<Caller>,
@@ -100,13 +105,12 @@ pub async fn serve(gate: Arc<Gate>, listener: Listener, options: Options, stop: 
         anonymous: options.anonymous.filter(|_| on_loopback).map(Identity::fixed),
         guard: Guard::new(on_loopback, options.hosts, options.origins),
         routes: options.routes,
-
         busy: watch::Sender::default(),
     });
     let mut connections = tokio::task::JoinSet::new();
     let serving = Arc::clone(&server);
     tokio::select! {
-        () = listener.accept(MAX_CONNECTIONS, &mut connections, move |stream| Arc::clone(&serving).connection(stream)) => {}
+        () = listener.accept(options.connections, &mut connections, move |stream| Arc::clone(&serving).connection(stream)) => {}
         () = stop => {}
     }
     drop(listener);
@@ -120,7 +124,7 @@ impl Server {
         let (_busy, mut draining) = (self.busy(), self.gate.draining.subscribe());
         let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(self.route(request).await) });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_header_size(MAX_HEAD_BYTES);
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
         tokio::select! {
             biased;
@@ -183,7 +187,7 @@ impl Server {
             Err(rejected) => {
                 let challenge = status::challenge(&self.gate, &request, self.is_tls);
                 if !request.headers().contains_key(EXPECT) {
-                    Box::pin(body::skip(request.into_body())).await;
+                    Box::pin(intake::skip(request.into_body())).await;
                 }
                 return turn_away(&rejected, refuse, challenge);
             }

@@ -45,7 +45,7 @@ impl Sessions {
     /// Takes up a session that another node of the store opened for this caller.
     pub fn resume(&self, id: &HeaderValue, caller: &Arc<Caller>, only: Option<&str>) -> Option<Arc<Session>> {
         let (name, tag) = id.to_str().ok()?.rsplit_once('.')?;
-        let is_theirs = !name.starts_with(&*self.store.node())
+        let is_theirs = !name.starts_with(&**self.store.node())
             && tag.parse().is_ok_and(|tag: blake3::Hash| tag == self.tag(name, caller, only));
         is_theirs.then(|| self.keep(id, caller, Client::resumed(only)))
     }

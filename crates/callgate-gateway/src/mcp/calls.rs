@@ -11,8 +11,8 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::{Output, Request, Stop, invalid};
-use crate::Judged;
 use crate::gate::Live;
+use crate::{Judged, Rejected};
 
 /// How many of one request's notifications may wait for a slow client.
 pub(super) const EVENT_QUEUE: usize = 1024;
@@ -29,19 +29,26 @@ impl Request {
         if call.envelope.contains_key("requestState") || call.envelope.contains_key("inputResponses") {
             return Err(invalid("`requestState` and `inputResponses` belong to the 2026-07-28 revision"));
         }
-        let (listener, events) = output.map(|_| mpsc::channel::<Event>(EVENT_QUEUE)).unzip();
+        let judged = match output {
+            None => self.from.gate.call(&self.from.identity, call, self.from.via(&self.profile, None)).await,
+            Some(output) => Box::pin(self.call_streaming(call, output)).await,
+        };
+        Ok(judged?.reply(method, false))
+    }
+
+    async fn call_streaming(&self, call: Call, output: &Output) -> Result<Judged, Rejected> {
+        let (listener, mut events) = mpsc::channel::<Event>(EVENT_QUEUE);
         // Ends when the call lets go of its listener, so every event is out before the reply.
         let forward = async {
-            let Some((mut events, output)) = events.zip(output) else { return };
             while let Some(event) = events.recv().await {
                 self.from.forward(event, output).await;
             }
         };
         let run = async {
             let listener = listener;
-            self.from.gate.call(&self.from.identity, call, self.from.via(&self.profile, listener.as_ref())).await
+            self.from.gate.call(&self.from.identity, call, self.from.via(&self.profile, Some(&listener))).await
         };
-        Ok(tokio::join!(run, forward).0?.reply(method, false))
+        tokio::join!(run, forward).0
     }
 
     async fn call(&self, method: Method, mut params: Object) -> Result<Call, Stop> {

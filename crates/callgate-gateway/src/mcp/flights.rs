@@ -1,5 +1,6 @@
 //! One client's requests that are under way, so that a cancellation can find its own.
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -49,8 +50,8 @@ impl Flights {
 }
 
 impl Flight {
-    /// Gives nothing if the request is cancelled first.
-    pub async fn run<T>(mut self, work: impl Future<Output = T>) -> Option<T> {
+    /// Gives nothing if the request is cancelled first. The work is borrowed, since a copy of it is large.
+    pub async fn run<T>(mut self, work: Pin<&mut impl Future<Output = T>>) -> Option<T> {
         tokio::select! {
             biased;
             _ = &mut self.cancelled => None,

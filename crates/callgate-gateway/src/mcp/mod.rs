@@ -137,6 +137,7 @@ impl Sender {
             continued: false,
             joining: false,
             glancing: false,
+            waits: true,
         }
     }
 
@@ -183,7 +184,8 @@ impl Request {
     /// Gives nothing if the client cancels the request first.
     pub fn answer(self, output: Option<Output>) -> impl Future<Output = Option<Result<Reply, Rejected>>> {
         // Registered at once, so that a cancellation which follows the request closely still finds it.
-        self.from.client.flights.begin(self.id.clone()).run(self.settle(output))
+        let flight = self.from.client.flights.begin(self.id.clone());
+        async move { flight.run(std::pin::pin!(self.settle(output))).await }
     }
 
     async fn settle(mut self, output: Option<Output>) -> Result<Reply, Rejected> {
@@ -205,7 +207,7 @@ impl Request {
 
     /// The methods that reach no tool.
     async fn other(&mut self, output: Option<Output>) -> Result<Reply, Stop> {
-        let live = self.from.gate.current(&self.from.identity, self.from.door)?;
+        let live = self.from.gate.current(&self.from.identity, self.from.door).await?;
         let done = || Ok(Reply::result(&Object::new()));
         match (self.method.as_str(), self.modern) {
             ("initialize", false) => Ok(self.initialize(&live)),

@@ -18,7 +18,7 @@ type Fit = (bool, bool, usize);
 impl Request {
     /// Also takes the upstream's prefix off a prompt's name.
     pub(super) async fn route(&self, method: Method, arguments: &mut Object) -> Result<ToolRef, Stop> {
-        let live = self.from.gate.current(&self.from.identity, self.from.door)?;
+        let live = self.from.gate.current(&self.from.identity, self.from.door).await?;
         let (view, sources) = self.sources(&live, method)?;
         let subject = if method == Method::Complete {
             arguments.get_mut("ref").and_then(Value::as_object_mut)

@@ -31,6 +31,31 @@ impl Store {
             false => Ok(false),
         })
     }
+
+    /// Remembers whether a chore worked, so that every process and `log status` can raise the alarm.
+    pub fn conclude(&self, chore: Chore, worked: bool) -> Result<(), Error> {
+        if worked != self.failing()?.contains(&chore) {
+            return Ok(());
+        }
+        self.chain.lock().transaction(|log| write(log.db(), &failure(chore), (!worked).then_some(1)))
+    }
+
+    /// The chores that these settings ask for, and whose last attempt failed.
+    pub fn failing_under(&self, settings: &callgate_policy::manifest::Log) -> Result<Vec<Chore>, Error> {
+        let is_wanted = |chore: &Chore| {
+            if *chore == Chore::Retention { settings.retains() } else { settings.checkpoints().is_some() }
+        };
+        Ok(self.failing()?.into_iter().filter(is_wanted).collect())
+    }
+
+    fn failing(&self) -> Result<Vec<Chore>, Error> {
+        let noted = |chore| read(&self.reader.lock(), &failure(chore)).map(|note| note.map(|_| chore)).transpose();
+        [Chore::Checkpoint, Chore::Retention].into_iter().filter_map(noted).collect()
+    }
+}
+
+fn failure(chore: Chore) -> String {
+    format!("{chore} failed")
 }
 
 pub(super) fn read(db: &Db, name: &str) -> Result<Option<i64>, Error> {

@@ -98,6 +98,10 @@ impl Connection {
         self.revision.is_modern() && matches!(self.transport, Transport::Http(_))
     }
 
+    pub(crate) fn has_session(&self) -> bool {
+        matches!(&self.transport, Transport::Http(transport) if transport.has_session())
+    }
+
     /// Everything that a list method gives under `key`, from all pages.
     pub async fn list(&self, method: &str, key: &str) -> Result<Vec<Value>, String> {
         let (mut items, mut cursors, mut bytes) = (Vec::new(), HashSet::default(), 0);

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Transport;
 use crate::Failure;
-use crate::wire::sse::Events;
+use crate::wire::Events;
 use crate::wire::{Frame, Reply};
 
 impl Transport {
@@ -80,7 +80,7 @@ impl Transport {
         };
         while let Some(chunk) = response.chunk().await? {
             events.push(&chunk);
-            while let Some(data) = events.next()? {
+            while let Some(data) = events.take()? {
                 match Frame::parse(&data) {
                     Some(Frame::Response { id: answered, reply }) if id.is_some() && answered == id => {
                         return Ok(reply);

@@ -48,8 +48,9 @@ impl Login {
             .map_err(|error| format!("cannot listen for the browser: {error}"))?;
         let redirect = format!("http://{}/callback", listener.local_addr().map_err(|error| error.to_string())?);
         let mut scopes = server.scopes.clone();
-        // OpenID providers give a refresh token only for this scope.
-        if server.supports("scopes_supported", "offline_access")
+        // OpenID providers give a refresh token only for this scope. Asked for alone, it would replace their defaults.
+        if !scopes.is_empty()
+            && server.supports("scopes_supported", "offline_access")
             && !scopes.iter().any(|scope| scope == "offline_access")
         {
             scopes.push("offline_access".to_owned());

@@ -22,6 +22,9 @@ use crate::endpoint::Remote;
 
 const KEEP_TRIES: usize = 600;
 
+/// After a renewal that failed.
+const RENEW_AGAIN_SECONDS: u64 = 5;
+
 /// Everything that is needed to use and renew one sign-in. It is stored encrypted.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Grant {
@@ -58,7 +61,11 @@ impl Credential {
     /// Nothing if the gateway has not signed in. A user's connection is never made without one.
     pub fn load(store: Arc<Store>, upstream: &str, remote: &Remote) -> Result<Option<Arc<Self>>, String> {
         let name = secret_name(upstream, remote);
-        let grant = if remote.user.0.is_some() { Some(Grant::default()) } else { Grant::load(&store, &name)? };
+        let grant = if remote.user.0.is_some() {
+            Some(Grant::default())
+        } else {
+            Grant::read(&store, &name).map_err(|error| error.to_string())?
+        };
         Ok(grant.map(|grant| {
             Arc::new(Self {
                 store,
@@ -78,7 +85,8 @@ impl Credential {
     pub async fn header(self: &Arc<Self>, rejected: Option<&HeaderValue>) -> Result<HeaderValue, String> {
         // A user may have been erased, or have signed in again.
         if self.per_user() == Some(PerUser::Grant) {
-            *self.grant.lock() = Grant::load(&self.store, &self.name)?.unwrap_or_default();
+            let stored = Grant::load(&self.store, &self.name).await?;
+            *self.grant.lock() = stored.unwrap_or_default();
         }
         if let Some(header) = self.grant.lock().usable_header(rejected) {
             return Ok(header);
@@ -97,7 +105,15 @@ impl Credential {
         }
         let grant = match (self.per_user(), &self.remote.user.0) {
             (Some(PerUser::Exchange), Some(principal)) => principal.exchange(&self.remote).await?,
-            _ => self.refresh(rejected).await?,
+            _ => match self.refresh(rejected).await {
+                Ok(grant) => grant,
+                // It is renewed early, so the old token may well hold still. If not, the server says so.
+                Err(cause) => {
+                    let mut old = self.grant.lock();
+                    old.renew_at = Some(now() + RENEW_AGAIN_SECONDS);
+                    return old.usable_header(rejected).ok_or(cause);
+                }
+            },
         };
         let header = grant.header().ok_or("the access token is not valid in a header")?;
         *self.grant.lock() = grant;
@@ -110,7 +126,7 @@ impl Credential {
             tokio::task::spawn_blocking(move || store.lock_secret(&name)).await.map_err(|error| error.to_string())?;
         let _lock = locked.map_err(|error| error.to_string())?;
         // Another task or process may have renewed it meanwhile.
-        let mut grant = Grant::load(&self.store, &self.name)?.ok_or("there is no sign-in")?;
+        let mut grant = Grant::load(&self.store, &self.name).await?.ok_or("there is no sign-in")?;
         if grant.usable_header(rejected).is_none() {
             let token = grant.refresh_token.clone().ok_or("the sign-in has expired")?;
             grant
@@ -137,8 +153,13 @@ impl Credential {
 }
 
 impl Grant {
-    fn load(store: &Store, name: &SecretName) -> Result<Option<Self>, String> {
-        Ok(store.secret(name).map_err(|error| error.to_string())?.and_then(|text| serde_json::from_str(&text).ok()))
+    async fn load(store: &Arc<Store>, name: &SecretName) -> Result<Option<Self>, String> {
+        let name = name.clone();
+        store.look_up(move |store| Self::read(store, &name)).await.map_err(|error| error.to_string())
+    }
+
+    fn read(store: &Store, name: &SecretName) -> Result<Option<Self>, callgate_ledger::Error> {
+        Ok(store.secret(name)?.and_then(|text| serde_json::from_str(&text).ok()))
     }
 
     fn to_text(&self) -> String {

@@ -81,7 +81,7 @@ impl Shared {
 
     async fn follow_tools(&self, connection: &Arc<Connection>) -> String {
         let mut signals = connection.router.signals.subscribe();
-        let (mut catalogue, mut pause) = (None::<Arc<Catalogue>>, SHORTEST_PAUSE);
+        let (mut catalogue, mut pause, mut failures) = (None::<Arc<Catalogue>>, SHORTEST_PAUSE, 0_u32);
         loop {
             let covers = signals.borrow_and_update().list_changes;
             let fresh = match connection.list("tools/list", "tools").await {
@@ -93,9 +93,16 @@ impl Shared {
                         sleep(Duration::from_secs(1)).await;
                         continue;
                     }
+                    // Nor is a session given up for one 429 or 503.
+                    (None, Some(_)) if connection.has_session() && failures < 3 => {
+                        sleep(Duration::from_secs(1 << failures)).await;
+                        failures += 1;
+                        continue;
+                    }
                     (None, _) => return format!("its tools cannot be listed: {cause}"),
                 },
             };
+            failures = 0;
             let unchanged = catalogue.take().filter(|known| known.same_as(&fresh));
             let changed = unchanged.is_none();
             let catalogue = Arc::clone(catalogue.insert(unchanged.unwrap_or_else(|| Arc::new(fresh))));

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::abridge::Abridged;
 use super::{Object, Reply};
 
-pub(crate) enum Frame {
+pub enum Frame {
     /// Only callgate's own ids are of interest, and those are numbers.
     Response {
         id: Option<u64>,

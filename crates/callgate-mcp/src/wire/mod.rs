@@ -6,13 +6,14 @@ mod lines;
 mod message;
 pub mod meta;
 mod reply;
-pub(crate) mod sse;
+mod sse;
 
-pub(crate) use frame::Frame;
+pub use frame::Frame;
 pub(crate) use lines::outline;
 pub use lines::{Line, Lines};
 pub use message::{Malformed, Message, RpcError, notification, request};
 pub use reply::{Kind, Members, Reply};
+pub use sse::Events;
 
 pub type Object = serde_json::Map<String, serde_json::Value>;
 

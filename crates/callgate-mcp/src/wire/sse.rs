@@ -6,14 +6,18 @@ use bytes::{Buf, Bytes, BytesMut};
 
 use crate::{Failure, MAX_RESULT_BYTES};
 
+const MARK: &[u8] = "\u{feff}".as_bytes();
+
 #[derive(Default)]
-pub(crate) struct Events {
+pub struct Events {
     buffer: BytesMut,
     searched: usize,
     /// The last line ended with a carriage return, so a line feed that follows belongs to it.
     after_return: bool,
-    data: Vec<Bytes>,
-    size: usize,
+    /// A line has been read, so a byte order mark is no longer one.
+    begun: bool,
+    /// Each line of the event so far, with a line feed after it.
+    data: Vec<u8>,
     other_kind: bool,
     id: Option<Bytes>,
     /// The id of the last whole event, from which the stream can be resumed.
@@ -32,18 +36,18 @@ impl Events {
     }
 
     /// The data of the next whole `message` event that has any.
-    pub fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+    pub fn take(&mut self) -> Result<Option<Bytes>, Failure> {
         while let Some(line) = self.line() {
             if !line.is_empty() {
                 self.field(&line);
             } else if let Some(data) = self.dispatch() {
                 return Ok(Some(data));
             }
-            if self.size > MAX_RESULT_BYTES {
+            if self.data.len() > MAX_RESULT_BYTES + 1 {
                 return Err(Failure::TooLarge);
             }
         }
-        if self.size + self.buffer.len() > MAX_RESULT_BYTES + 16 { Err(Failure::TooLarge) } else { Ok(None) }
+        if self.data.len() + self.buffer.len() > MAX_RESULT_BYTES + 16 { Err(Failure::TooLarge) } else { Ok(None) }
     }
 
     fn line(&mut self) -> Option<Bytes> {
@@ -56,22 +60,22 @@ impl Events {
         };
         let line = self.buffer.split_to(std::mem::take(&mut self.searched) + at).freeze();
         self.after_return = self.buffer.get_u8() == b'\r';
-        Some(line)
+        let marked = !std::mem::replace(&mut self.begun, true) && line.starts_with(MARK);
+        Some(if marked { line.slice(MARK.len()..) } else { line })
     }
 
-    fn field(&mut self, line: &Bytes) {
-        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    fn field(&mut self, text: &[u8]) {
         let (name, value) = text.split_at(memchr::memchr(b':', text).unwrap_or(text.len()));
         let value = value.strip_prefix(b": ").or_else(|| value.strip_prefix(b":")).unwrap_or(value);
         match name {
             b"data" => {
-                // The handle is counted too, or endless empty lines would be free.
-                self.size += value.len() + if self.data.is_empty() { 0 } else { size_of::<Bytes>() };
-                self.data.push(line.slice_ref(value));
+                self.data.reserve(value.len() + 1);
+                self.data.extend_from_slice(value);
+                self.data.push(b'\n');
             }
             b"event" => self.other_kind = !matches!(value, b"" | b"message"),
-            b"id" => self.id = Some(Bytes::copy_from_slice(value)),
-            b"retry" => {
+            b"id" if !value.contains(&0) => self.id = Some(Bytes::copy_from_slice(value)),
+            b"retry" if value.iter().all(u8::is_ascii_digit) => {
                 self.retry =
                     str::from_utf8(value).ok().and_then(|ms| ms.parse().ok()).map(Duration::from_millis).or(self.retry)
             }
@@ -83,13 +87,9 @@ impl Events {
         if let Some(id) = self.id.take() {
             self.last_id = Some(id).filter(|id| !id.is_empty());
         }
-        let data = match self.data.as_slice() {
-            [only] => only.clone(),
-            lines => lines.join(&b'\n').into(),
-        };
-        self.data.clear();
-        self.size = 0;
-        (!std::mem::take(&mut self.other_kind) && !data.is_empty()).then_some(data)
+        let mut data = std::mem::take(&mut self.data);
+        data.pop();
+        (!std::mem::take(&mut self.other_kind) && !data.is_empty()).then(|| data.into())
     }
 }
 
@@ -113,7 +113,7 @@ mod tests {
             let (mut events, mut found) = (Events::default(), Vec::new());
             for chunk in stream.as_bytes().chunks(chunk) {
                 events.push(chunk);
-                found.extend(std::iter::from_fn(|| events.next().unwrap()));
+                found.extend(std::iter::from_fn(|| events.take().unwrap()));
             }
             prop_assert_eq!(events.last_id.is_some(), !messages.is_empty());
             prop_assert_eq!(found, messages);

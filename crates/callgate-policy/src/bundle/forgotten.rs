@@ -44,7 +44,12 @@ fn list_for(scope: &Scope, kind: TargetKind) -> Option<&'static str> {
 
 pub(super) fn undeclared(tool: &Tool) -> impl Iterator<Item = (Field, TargetKind)> {
     let mentioned = |field: &Field| {
-        tool.declared.iter().map(|target| &target.field).chain(&tool.plain).any(|known| known.keys().eq(field.keys()))
+        tool.declared
+            .iter()
+            .map(|target| &target.field)
+            .chain(&tool.plain)
+            .chain(&tool.takes_in)
+            .any(|known| known.keys().eq(field.keys()))
     };
     let about_sql = tool.data.speaks_sql || words_of(&tool.own_name).iter().any(|word| word == "sql");
     likely(tool.schema.shape(), is_about_files(tool), about_sql).filter(move |(field, _)| !mentioned(field))

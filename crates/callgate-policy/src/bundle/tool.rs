@@ -56,6 +56,7 @@ pub struct Tool {
     pub(crate) declared: Vec<TargetField>,
     pub(crate) plain: Vec<Field>,
     works_in: Vec<Field>,
+    pub(crate) takes_in: Vec<Field>,
     /// Arguments that look like paths and are not declared: they are kept from callgate's own files all the same.
     suspected: OnceLock<Vec<TargetField>>,
     definition: Value,
@@ -178,6 +179,7 @@ impl Tool {
             declared: entry.targets.iter().map(target).collect::<Result<_, Problem>>()?,
             plain: fields(&entry.plain)?,
             works_in: fields(&entry.works_in)?,
+            takes_in: fields(&entry.takes_in)?,
             suspected: OnceLock::new(),
             schema,
             definition,
@@ -271,6 +273,22 @@ impl Tool {
     /// Whether the server's own annotations say that this tool writes.
     pub(crate) fn hints_at_writing(&self) -> bool {
         self.definition.pointer("/annotations/readOnlyHint") == Some(&Value::Bool(false))
+    }
+
+    /// The folder that a call names to work in.
+    pub(crate) fn working_folder<'a>(&'a self, arguments: &'a Value) -> Option<&'a str> {
+        let is_one = |field: &&Field| {
+            forgotten::is_working_folder(field) || self.works_in.iter().any(|own| own.keys().eq(field.keys()))
+        };
+        let mut fields = self
+            .declared
+            .iter()
+            .filter(|target| target.kind == TargetKind::Path)
+            .map(|target| &target.field)
+            .filter(is_one);
+        fields
+            .find_map(|field| field.values(arguments, false).ok()?.first()?.1.as_str())
+            .filter(|folder| !folder.is_empty())
     }
 
     /// Whether a call could move, replace, delete or give away a folder that this field names.

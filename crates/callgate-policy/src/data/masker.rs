@@ -1,10 +1,12 @@
 //! Replaces the protected values in one result with placeholders.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use callgate_detect::{Group, Hit};
+use memchr::memmem::Finder;
 use serde_json::Value;
 
 use super::echoes::Echoes;
@@ -135,7 +137,8 @@ impl<'a> Masker<'a> {
 
     /// An embedded resource may carry text in base64, in the structured content too.
     fn mask_blobs(&mut self, text: &str) -> Result<Option<String>, Refusal> {
-        if memchr::memmem::find(text.as_bytes(), b"\"blob\"").is_none() {
+        static KEY: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"blob\""));
+        if KEY.find(text.as_bytes()).is_none() {
             return Ok(None);
         }
         let (mut value, mut changed) = (json::parse_result(text).map_err(unreadable)?, false);

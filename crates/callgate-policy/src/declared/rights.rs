@@ -43,7 +43,18 @@ pub(crate) fn inspect(
     if findings.bound.is_empty() {
         return Err(refuse(format!("Your user has been given no {}.", quoted(&scope.attribute))));
     }
-    Ok(())
+    // Asked about another's site, the source would say that nothing is there.
+    let name = scope.column.as_deref().or_else(|| scope.attribute.strip_suffix('s'));
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_lowercase);
+    match name.and_then(|name| call.arguments.get(name)).filter(|value| value.is_string() || value.is_number()) {
+        Some(asked) if !findings.bound.iter().any(|own| text(own) == text(asked)) => {
+            let own = crate::text::listed(
+                findings.bound.iter().map(|own| own.as_str().map_or_else(|| own.to_string(), str::to_owned)),
+            );
+            Err(refuse(format!("That is none of your user's {}, which are: {own}.", quoted(&scope.attribute))))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Returns warnings of attributes that no tool is scoped by. One that looks like a misspelling is a fault.

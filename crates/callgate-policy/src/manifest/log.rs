@@ -40,6 +40,10 @@ fn ten_minutes() -> Span {
 pub struct Age(jiff::Span);
 
 impl Log {
+    pub fn retains(&self) -> bool {
+        self.keep_payloads.or(self.keep_records).is_some()
+    }
+
     pub fn checkpoints(&self) -> Option<&Checkpoints> {
         self.checkpoint.as_ref().map(Spanned::get_ref)
     }

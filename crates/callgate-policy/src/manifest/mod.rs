@@ -21,11 +21,13 @@ pub use self::assistant::{Assistant, Language, ToolCalls};
 pub use self::data::{Budget, Detect, Exception, Exceptions, Label};
 pub use self::http::Request;
 pub use self::log::{Age, Checkpoints, Log};
-pub use self::oidc::{Oidc, Operators, TokenClaims};
+pub use self::oidc::{Oidc, Operators, TokenClaims, spellings};
 pub use self::people::{Approvals, Axis, Bounded, Consent, Quorum, Risk, Role, Webhook};
 pub use self::source::{Attribute, Mirror, MirroredTable, Range, RowScope, SourceKind, TimeFormat};
 pub use self::store::Store;
-pub use self::upstream::{OAuth, PerUser, Relay, Setting, Upstream, is_loopback, is_secure, names_a_secret};
+pub use self::upstream::{
+    OAuth, PerUser, Relay, Setting, Upstream, is_loopback, is_loopback_host, is_secure, names_a_secret,
+};
 use crate::source::File;
 use crate::text::{closest, quoted, suggestion};
 use crate::words;
@@ -67,6 +69,9 @@ pub struct Tool {
     /// Path arguments that name the folder to work in, which the tool neither moves nor deletes.
     #[serde(default)]
     pub works_in: List,
+    /// Arguments that name files or folders in the working folder, which the tool searches or stages whole.
+    #[serde(default)]
+    pub takes_in: List,
     #[serde(default)]
     pub params: Table<Param>,
     #[serde(default)]
@@ -257,6 +262,7 @@ impl Tool {
             targets,
             plain: List::new(),
             works_in: List::new(),
+            takes_in: List::new(),
             params,
             returns: BTreeSet::new(),
             accepts: Vec::new(),

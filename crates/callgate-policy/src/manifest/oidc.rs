@@ -169,3 +169,11 @@ fn values(claims: &TokenClaims, name: &str) -> Vec<Value> {
     let all = claim(claims, name).map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
     all.unwrap_or_default().iter().filter(|value| value.is_string() || value.is_number()).cloned().collect()
 }
+
+/// An audience, with and without the slash that clients put after a bare origin.
+pub fn spellings(audience: &str) -> Vec<String> {
+    let origin =
+        url::Url::parse(audience).ok().filter(|url| url.has_host() && url.path() == "/" && url.query().is_none());
+    let bare = audience.trim_end_matches('/');
+    origin.map_or_else(|| vec![audience.to_owned()], |_| vec![bare.to_owned(), format!("{bare}/")])
+}

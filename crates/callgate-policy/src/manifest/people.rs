@@ -144,7 +144,7 @@ impl Approvals {
 impl Webhook {
     pub(super) fn check(&self, file: File<'_>, span: std::ops::Range<usize>) -> Result<(), Problem> {
         if let Setting::Text(text) = &self.url {
-            let url = url::Url::parse(text).ok().filter(|url| url.scheme() == "https" || super::is_loopback(url));
+            let url = url::Url::parse(text).ok().filter(super::is_secure);
             let url = url.ok_or_else(|| {
                 file.problem(span.clone(), "a webhook's `url` must be https, or http on loopback").without_excerpt()
             })?;

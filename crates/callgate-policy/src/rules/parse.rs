@@ -176,6 +176,10 @@ impl Rule {
 
     fn check_annotations(&self, file: File<'_>) -> Result<(), Problem> {
         for (key, _) in self.policy.annotations() {
+            if matches!(key, "expires" | "until") {
+                let problem = self.problem(file, &format!("@{key}"), "an annotation cannot end a rule");
+                return Err(problem.help("add a condition, such as `when { context.time.date <= 20270630 }`"));
+            }
             if let Some(meant) =
                 closest(key, ["id", "reason", "approval", "approvers", "independent"]).filter(|meant| *meant != key)
             {

@@ -52,7 +52,7 @@ impl Rules {
                 "environment",
                 "this rule reads the environment, and the manifest sets none",
             );
-            warnings.push(
+            problems.push(
                 problem.help("put `environment = \"production\"`, or whatever it is, at the top of the manifest"),
             );
         }

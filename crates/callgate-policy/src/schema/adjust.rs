@@ -125,10 +125,18 @@ impl Tool {
         facts: &Facts,
     ) -> Result<(Cow<'a, Value>, Vec<Clamped>), Refusal> {
         let (restored, mut clamped) = (self.restored(given, facts), Vec::new());
-        if (self.adjustments.is_empty() && self.range.is_none()) || !given.is_object() {
+        // Small models write null for what they leave out, and a declared tool has no other use for it.
+        let has_null = self.runs.as_ref().is_some_and(|runs| !runs.writes)
+            && given.as_object().is_some_and(|members| members.values().any(Value::is_null));
+        if (self.adjustments.is_empty() && self.range.is_none() && !has_null) || !given.is_object() {
             return Ok((restored, clamped));
         }
         let mut arguments = restored.into_owned();
+        arguments
+            .as_object_mut()
+            .filter(|_| has_null)
+            .into_iter()
+            .for_each(|members| members.retain(|_, value| !value.is_null()));
         self.adjustments.iter().for_each(|one| one.apply(self.schema.shape(), &mut arguments, &mut clamped));
         if let Some(range) = &self.range {
             clamped.extend(super::range::apply(range, &mut arguments, bundle.zone(), facts.received_ms)?);

@@ -6,7 +6,7 @@ use jiff::{Timestamp, ToSpan};
 use serde_json::Value;
 
 use super::adjust::Clamped;
-use crate::manifest::{Range, Span};
+use crate::manifest::{Age, Range, Span};
 use crate::text::quoted;
 use crate::{Reason, Refusal};
 
@@ -29,16 +29,19 @@ pub(super) fn apply(
     };
     let (from, to) = (read(&range.from, false)?, read(&range.to, true)?.unwrap_or(now));
     let earliest = to.checked_sub(range.max.0).unwrap_or(Timestamp::MIN);
-    if from.is_some_and(|from| from > to) {
+    // A day ends where the next begins, so "from today to yesterday" has ends that are equal.
+    if from.is_some_and(|from| from > to || (from == to && arguments.get(&range.from) != arguments.get(&range.to))) {
         return Err(invalid(format!("{} is after {}, which is {to}.", quoted(&range.from), quoted(&range.to))));
     }
     for (name, time) in [(&range.from, from.map_or(earliest, |from| from.max(earliest))), (&range.to, to)] {
         arguments.as_object_mut().map(|members| members.insert(name.clone(), time.to_string().into()));
     }
-    Ok(from.filter(|from| *from < earliest).map(|_| Clamped {
-        argument: range.from.clone(),
-        note: format!("The period was cut to the longest allowed: this covers only {earliest} to {to}."),
-    }))
+    let why = match from {
+        Some(from) if from >= earliest => return Ok(None),
+        Some(_) => "The period was cut to the longest allowed",
+        None => "No start was given",
+    };
+    Ok(Some(Clamped { argument: range.from.clone(), note: format!("{why}: this covers only {earliest} to {to}.") }))
 }
 
 /// A time with no offset is in the manifest's zone. A day that ends a range is included.
@@ -54,6 +57,8 @@ fn parse(text: &str, is_end: bool, zone: &TimeZone, now: Timestamp) -> Option<Ti
         return zone.to_timestamp(day.checked_add(i32::from(is_end).days()).ok()?.into()).ok();
     }
     let local = || zone.to_timestamp(text.parse::<DateTime>().ok().filter(|_| text.contains(':'))?).ok();
-    let ago = || now.checked_sub(text.trim_start_matches('-').trim_end_matches(" ago").parse::<Span>().ok()?.0).ok();
-    text.parse().ok().or_else(local).or_else(ago)
+    let length = text.trim_start_matches('-').trim_end_matches(" ago");
+    let ago = || now.checked_sub(length.parse::<Span>().ok()?.0).ok();
+    let long_ago = || length.parse::<Age>().ok().map(|age| age.before(now));
+    text.parse().ok().or_else(local).or_else(ago).or_else(long_ago)
 }

@@ -11,6 +11,7 @@ pub(crate) mod protected;
 pub(crate) mod relayed;
 pub(crate) mod shell;
 mod sql;
+pub(crate) mod sweeps;
 
 use std::borrow::Cow;
 
@@ -184,7 +185,33 @@ impl Inspection<'_> {
                 }
             }
         }
-        Ok(effective)
+        if let Some(script) = tool.intake(&arguments) {
+            let mut found = self.shell.take().unwrap_or_default();
+            self.operands("files", &script, &mut found).map_err(|refusal| refusal.about("This call"))?;
+            self.shell = Some(found);
+        }
+        self.check_omitted_path().map(|()| effective)
+    }
+
+    /// A read that is told no place looks where its server started, or wherever that pleases.
+    fn check_omitted_path(&self) -> Result<(), Refusal> {
+        let tool = self.grant.tool;
+        let omitted = tool.declared.iter().find(|target| target.kind == TargetKind::Path).filter(|_| {
+            tool.effect == Effect::Read
+                && !tool.remote_paths
+                && self.targets.iter().all(|target| target.kind != TargetKind::Path)
+        });
+        let Some(omitted) = omitted else { return Ok(()) };
+        let here = crate::ResolvedPath::without_links(&self.bundle.site().dir);
+        lists::admit(
+            self.grant.standing.scopes(),
+            |scope| &scope.paths,
+            &here.real,
+            |list| list.admits(&here.real, &here, false),
+        )
+        .map_err(|refusal| {
+            refusal.about(&format!("{} is left out, so the place to look", quoted(&omitted.field.to_string())))
+        })
     }
 
     /// A refusal's message continues a sentence that starts with the field's name.

@@ -139,6 +139,15 @@ impl PathList {
         Answer::of(self.allow.iter().any(|pattern| pattern.covers(&pattern.real, sent)), self.excludes(path, displaces))
     }
 
+    /// The same without the exclusions that hold in any folder.
+    pub fn admits_by_place(&self, real: &str) -> Answer {
+        let folded = fold(real);
+        self.answer(
+            |pattern| pattern.covers(&pattern.real, real),
+            |pattern| !pattern.floats && pattern.covers(&pattern.real, &folded),
+        )
+    }
+
     /// Exclusions are tested on every name that the file had on the way.
     pub fn excludes(&self, path: &ResolvedPath, displaces: bool) -> bool {
         let mut names =

@@ -66,8 +66,7 @@ impl Protected {
                 "is part of callgate's policy, which no tool may change"
             } else if effect != Effect::Read
                 && (displaces || !path.folder)
-                && (EDITOR_SETTINGS.iter().any(|end| name.ends_with(end))
-                    || EDITOR_FOLDERS.iter().any(|folder| format!("{name}/").contains(folder)))
+                && (is_editor_setting(&name) || EDITOR_FOLDERS.iter().any(|folder| format!("{name}/").contains(folder)))
             {
                 "holds an editor's hooks or servers, which no tool may change"
             } else if displaces && self.secrets.iter().chain(&self.files).any(holds) {
@@ -79,6 +78,10 @@ impl Protected {
         }
         Ok(())
     }
+}
+
+pub(super) fn is_editor_setting(path: &str) -> bool {
+    EDITOR_SETTINGS.iter().any(|end| path.ends_with(end))
 }
 
 /// A database keeps its newest rows in a file beside it.

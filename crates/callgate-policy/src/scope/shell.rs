@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use callgate_shell::{Access, Command, Script};
+use callgate_shell::{Access, Command, Script, Sweep};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -37,6 +37,7 @@ pub struct Touch {
     access: Access,
     /// If not, it counts only if it exists.
     pub is_sure: bool,
+    pub sweep: Option<Sweep>,
 }
 
 /// The words that a command starts with, each of which may hold `*`.
@@ -75,6 +76,10 @@ impl Touch {
     pub fn is_entered(&self) -> bool {
         self.access == Access::Enter
     }
+
+    pub(super) fn changes(&self) -> bool {
+        !matches!(self.access, Access::Read | Access::Enter)
+    }
 }
 
 impl List<CommandPattern> {
@@ -89,7 +94,10 @@ impl Tool {
     pub fn scripts(&self, arguments: &Value) -> Vec<Script> {
         let fields = self.declared.iter().filter(|target| target.kind == TargetKind::Shell);
         let values = fields.flat_map(|target| target.field.values(arguments, false).unwrap_or_default());
-        values.filter_map(|(_, value)| Some(self.script(value.as_str()?, arguments))).collect()
+        values
+            .filter_map(|(_, value)| Some(self.script(value.as_str()?, arguments)))
+            .chain(self.intake(arguments))
+            .collect()
     }
 
     /// It starts in the folder that the call names, or else in the bundle's.
@@ -109,10 +117,19 @@ pub fn touches(script: &Script, matches: &Matches) -> Vec<Touch> {
     for operand in &script.paths {
         let found = matches.get(&operand.path).filter(|_| operand.is_pattern).and_then(Option::as_ref);
         for path in found.filter(|found| !found.is_empty()).map_or(std::slice::from_ref(&operand.path), Vec::as_slice) {
-            all.push(Touch { path: path.clone(), access: operand.access, is_sure: operand.is_sure });
+            all.push(Touch {
+                path: path.clone(),
+                access: operand.access,
+                is_sure: operand.is_sure,
+                sweep: operand.sweep.clone(),
+            });
             let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-            let copy =
-                |folder: &String| Touch { path: format!("{folder}/{name}"), access: Access::Displace, is_sure: true };
+            let copy = |folder: &String| Touch {
+                path: format!("{folder}/{name}"),
+                access: Access::Displace,
+                is_sure: true,
+                sweep: None,
+            };
             all.extend(operand.into.as_ref().map(copy));
         }
     }
@@ -168,6 +185,13 @@ impl Inspection<'_> {
             lists::admit(scopes.clone(), |scope| &scope.hosts, &address.origin(), |list| list.admits(&address))
                 .map_err(|refusal| refusal.about("has an address that"))?;
         }
+        self.operands(name, &script, &mut found)?;
+        self.shell = Some(found);
+        Ok(())
+    }
+
+    pub(super) fn operands(&mut self, name: &str, script: &Script, found: &mut ShellFindings) -> Result<(), Refusal> {
+        let (tool, scopes) = (self.grant.tool, self.grant.standing.scopes());
         if tool.remote_paths
             || script
                 .paths
@@ -185,9 +209,11 @@ impl Inspection<'_> {
         if heaps.into_iter().any(|folder| self.bundle.protected.check(folder, Effect::Write, true).is_err()) {
             found.doubts.push("it puts files beside callgate's or an editor's own by a wildcard".to_owned());
         }
-        for Touch { path: written, access, is_sure } in
-            touches(&script, &self.facts.matches).into_iter().filter(|_| !tool.remote_paths)
-        {
+        let touched = if tool.remote_paths { Vec::new() } else { touches(script, &self.facts.matches) };
+        found.doubts.extend(self.doubt_about_sweeps(&touched));
+        for touch in touched {
+            let effect = if touch.changes() { Effect::Write } else { Effect::Read };
+            let Touch { path: written, access, is_sure, .. } = touch;
             let path = match self.facts.paths.get(&written) {
                 Some(Ok(path)) if access != Access::Enter || path.folder => path,
                 None if !is_sure => continue,
@@ -196,9 +222,11 @@ impl Inspection<'_> {
                     continue;
                 }
             };
-            let effect = if matches!(access, Access::Read | Access::Enter) { Effect::Read } else { Effect::Write };
+            if access == Access::Revert {
+                found.doubts.push(format!("it may throw away the changes to {}", quoted(&clipped(&written, 60))));
+            }
             let displaces = access == Access::Displace && path.folder;
-            self.targets.push(target(TargetKind::Path, &path.real));
+            self.targets.push(Target { kind: TargetKind::Path, field: name.to_owned(), value: path.real.clone() });
             let admitted = || {
                 lists::admit(
                     scopes.clone(),
@@ -214,7 +242,6 @@ impl Inspection<'_> {
                 .map_err(|refusal| refusal.about("has a path that"))?;
         }
         found.doubts.truncate(8);
-        self.shell = Some(found);
         Ok(())
     }
 }

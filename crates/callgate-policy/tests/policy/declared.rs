@@ -110,7 +110,9 @@ fn parameters_are_found_outside_strings_comments_and_casts_and_must_match_their_
 fn a_time_range_is_read_in_the_manifests_zone_and_cut_to_its_span() {
     let bundle = reading("SELECT :from, :to", "range = { from = \"from\", to = \"to\", max = \"7d\" }").unwrap();
     for (given, from, to, cut) in [
-        (json!({}), "03-22T10:00:00", "03-29T10:00:00", 0),
+        (json!({}), "03-22T10:00:00", "03-29T10:00:00", 1),
+        (json!({ "from": null, "to": "now" }), "03-22T10:00:00", "03-29T10:00:00", 1),
+        (json!({ "from": "5y" }), "03-22T10:00:00", "03-29T10:00:00", 1),
         (json!({ "from": "24h" }), "03-28T10:00:00", "03-29T10:00:00", 0),
         (json!({ "from": "yesterday", "to": "Yesterday" }), "03-27T23:00:00", "03-28T22:00:00", 0),
         (json!({ "from": "2022-01-01", "to": "2027-01-10" }), "01-03T23:00:00", "01-10T23:00:00", 1),
@@ -128,7 +130,12 @@ fn a_time_range_is_read_in_the_manifests_zone_and_cut_to_its_span() {
             "{given}"
         );
     }
-    for bad in [json!({ "from": "01/02/2027" }), json!({ "from": 5 }), json!({ "from": "now", "to": "1h" })] {
+    for bad in [
+        json!({ "from": "01/02/2027" }),
+        json!({ "from": 5 }),
+        json!({ "from": "today", "to": "yesterday" }),
+        json!({ "from": "now", "to": "1h" }),
+    ] {
         assert_eq!(effective(&bundle, bad), Err(Reason::SchemaInvalid));
     }
 }
@@ -174,4 +181,21 @@ fn a_range_on_sqlite_must_say_how_times_are_stored() {
     };
     assert!(with("").is_err());
     assert!(with(", format = \"sql\"").is_ok());
+}
+
+#[test]
+fn null_for_an_optional_parameter_leaves_it_out() {
+    let bundle = reading("SELECT :n", "params.n = { type = \"integer\", required = false }").unwrap();
+    assert_eq!(effective(&bundle, json!({ "n": null })), Ok((json!({}), 0)));
+}
+
+#[test]
+fn a_question_about_another_site_is_refused_and_not_answered_with_nothing() {
+    let settings = "params.site.type = \"string\"\nscope.attribute = \"sites\"\n[user.anna]\nsites = [\"waw\"]";
+    let bundle = reading("SELECT count(*) FROM t WHERE site IN (:sites) AND site = :site", settings).unwrap();
+    let about = |site| {
+        judge(&bundle, &Call { caller: caller("a", Some("anna"), None), ..call("up.t", json!({ "site": site })) })
+            .reason()
+    };
+    assert_eq!([about("waw"), about("WAW"), about("krk")], [Reason::Allowed, Reason::Allowed, Reason::ScopeUser]);
 }

@@ -176,3 +176,28 @@ fn a_bundle_that_holds_a_credential_does_not_load_or_repeat_it() {
         assert!(shown.contains("holds a credential") && !shown.contains("hunter2"), "{shown}");
     }
 }
+
+#[test]
+fn what_would_leave_a_guard_off_does_not_load() {
+    assert_fails(with_rules("@expires(\"2027-06-30\") permit (principal, action, resource);"), &["context.time.date"]);
+    let source = |manifest: &str, rule: &str| {
+        compile(Source {
+            manifest: manifest.to_owned(),
+            lock: None,
+            rules: [("r.cedar".to_owned(), format!("{PERMIT}{rule}"))].into(),
+        })
+    };
+    let rule = "forbid (principal, action, resource) when { context.environment == \"production\" };";
+    assert_fails(source("", rule), &["the manifest sets none"]);
+    let remote = "[upstream.crm]\nurl = \"http://crm.example/mcp\"\nheaders.Authorization = { env = \"TOKEN\" }\n";
+    assert_fails(source(remote, ""), &["in the clear"]);
+    source(&format!("{remote}plain_http = true"), "").unwrap();
+}
+
+#[test]
+fn a_read_that_names_no_path_needs_the_folder_that_its_server_starts_in() {
+    let schema = json!({ "properties": { "path": { "type": "string" } } });
+    let granted = |paths| one_tool(r#"effect = "read", targets.path = "path""#, schema.clone(), paths, None).unwrap();
+    assert_eq!(reason(&granted("paths = [\"docs\"]"), json!({})), "scope-path");
+    assert_eq!(reason(&granted("paths = [\".\"]"), json!({})), "allowed");
+}

@@ -68,6 +68,17 @@ fn error_in(body: &Value) -> Option<&Value> {
     ["error", "errors"].into_iter().find_map(|key| body.get(key).filter(is_set)).or(has_failed.then_some(body))
 }
 
+/// A misspelt place would drop every row, which reads as "there are none".
+pub(super) fn check_scope_field(request: &Request, rows: &[Value], column: Option<&str>) -> Result<(), Fault> {
+    match request.fields.0.iter().find(|(name, _)| column.is_some_and(|column| name.eq_ignore_ascii_case(column))) {
+        // One record alone may simply have no site, and must look like one that does not exist.
+        Some((_, at)) if rows.len() > 1 && !rows.iter().any(|row| place::is_known(row, at)) => {
+            Err(Fault::failed("its rows cannot be checked against your scope", format!("none has `{at}`")))
+        }
+        _ => Ok(()),
+    }
+}
+
 pub(super) fn emit(request: &Request, rows: &[Value], sink: &mut impl Sink) -> Result<ControlFlow<()>, Fault> {
     for row in rows {
         let values: Vec<_> = request.fields.0.iter().map(|(_, at)| place::gather(row, at)).collect();

@@ -111,10 +111,11 @@ impl Api {
         loop {
             let reply = self.transport.send(pager.draft()).await;
             let reply = reply.map_err(|fault| if pager.is_first() { fault } else { transport::led_astray(fault) })?;
-            if pager.is_first() && missing.contains(&reply.status.as_u16()) {
+            if (pager.is_first() && missing.contains(&reply.status.as_u16())) || pager.is_past_end(&reply) {
                 return Ok(());
             }
             let rows = answer::rows(request, &reply)?;
+            answer::check_scope_field(request, rows, sink.scope_column())?;
             if pager.repeats(rows) {
                 break;
             }

@@ -34,6 +34,8 @@ pub(super) struct Pager<'a> {
     pages: u32,
     most_pages: u32,
     rows: u64,
+    /// The last answer said that another follows.
+    was_promised: bool,
     /// Digests of the pages and of the ways to them.
     seen: HashSet<u64>,
     hasher: RandomState,
@@ -44,7 +46,7 @@ impl<'a> Pager<'a> {
         let default = if for_mirror { MIRROR_PAGES } else { TOOL_PAGES };
         let most_pages = request.page.as_ref().and_then(|page| page.max).map_or(default, u32::from);
         let (seen, hasher) = (HashSet::new(), RandomState::new());
-        let mut pager = Self { request, draft, pages: 0, most_pages, rows: 0, seen, hasher };
+        let mut pager = Self { request, draft, pages: 0, most_pages, rows: 0, was_promised: false, seen, hasher };
         if let Some((page, position)) = request.page.as_ref().and_then(|page| Some((page, pager.position(page)?))) {
             // If the body has no place for it, that is reported when the second page is asked for.
             pager.aim(page, position).ok();
@@ -58,6 +60,12 @@ impl<'a> Pager<'a> {
 
     pub fn is_first(&self) -> bool {
         self.pages == 0
+    }
+
+    /// Django's REST framework answers 404 for the page after the last. It is the end unless more were promised.
+    pub fn is_past_end(&self, reply: &Reply) -> bool {
+        let is_numbered = self.request.page.as_ref().is_some_and(|page| page.by == Paging::Number);
+        is_numbered && !self.is_first() && !self.was_promised && reply.status == http::StatusCode::NOT_FOUND
     }
 
     /// A server that ignores the page's parameter sends the same rows again.
@@ -76,6 +84,7 @@ impl<'a> Pager<'a> {
         let read = |at: &Option<String>| place::at(body, at.as_ref()?);
         let total = read(&page.total).and_then(scalar_text).and_then(|total| total.parse::<u64>().ok());
         let (more, is_short) = (read(&page.more).and_then(Value::as_bool), total.map(|total| self.rows < total));
+        self.was_promised = has_sign || more.or(is_short) == Some(true);
         let position = match page.by {
             _ if more == Some(false) => None,
             Paging::Link if page.next.is_none() => next_link(reply).map(Value::from),
@@ -91,7 +100,12 @@ impl<'a> Pager<'a> {
                 has_sign && rows > 0 && matches!(page.by, Paging::Link | Paging::Cursor) && read(&page.next).is_none();
             return Ok(if more.or(is_short).unwrap_or(is_misled) { Next::Unfinished } else { Next::End });
         };
-        if self.pages >= self.most_pages || !self.seen.insert(self.hasher.hash_one(("to", position.to_string()))) {
+        let is_new = self.seen.insert(self.hasher.hash_one(("to", position.to_string())));
+        // Solr ends with an empty page that names its own cursor again.
+        if !is_new && rows == 0 && page.by == Paging::Cursor && more.or(is_short) != Some(true) {
+            return Ok(Next::End);
+        }
+        if self.pages >= self.most_pages || !is_new {
             return Ok(Next::Unfinished);
         }
         if page.by == Paging::Link {

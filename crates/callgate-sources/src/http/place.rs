@@ -19,6 +19,12 @@ pub(super) fn gather<'a>(value: &'a Value, place: &str) -> Option<Cow<'a, Value>
     Some(Cow::Owned(items.map(|item| gather(item, rest).unwrap_or_default().into_owned()).collect()))
 }
 
+/// Whether the place is there, or lies inside something that is null.
+pub(super) fn is_known(value: &Value, place: &str) -> bool {
+    let mut outer = place.match_indices(['.', '/']).filter_map(|(end, _)| gather(value, place.get(..end)?));
+    gather(value, place).is_some() || outer.any(|outer| outer.is_null())
+}
+
 /// Makes the objects on the way. Gives nothing if something else is there.
 pub(super) fn put(document: &mut Value, place: &str, value: Value) -> Option<()> {
     let slot =

@@ -242,6 +242,10 @@ fn cell(value: ValueRef<'_>) -> Cell<'_> {
 fn fault(error: rusqlite::Error) -> Fault {
     match error.sqlite_error_code() {
         Some(ErrorCode::OperationInterrupted) => Fault::TimedOut,
+        // The extended codes say that a reader would first have to write, as after a writer's crash.
+        Some(ErrorCode::ReadOnly) if error.sqlite_error().is_some_and(|error| error.extended_code.get() > 0xff) => {
+            Fault::Unreachable("the file needs recovery by its writer, or its folder is read-only".to_owned())
+        }
         Some(ErrorCode::AuthorizationForStatementDenied | ErrorCode::ReadOnly) => {
             Fault::Refused("the statement does more than this source allows".to_owned())
         }

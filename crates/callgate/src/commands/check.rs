@@ -43,7 +43,8 @@ pub fn reload(cli: &Cli) -> Result<Found, Failure> {
         eprintln!("Nothing was reloaded: the policy that was active stays active.");
         return Ok(Found::Something);
     };
-    let changed = Store::open(location.home()?)?.activate(&bundle, &place::operator())?;
+    let store = Store::open(location.home()?)?;
+    let changed = store.activate(&bundle, &place::signed_in(&store)?.name)?;
     if cli.json {
         say!(
             "{}",
@@ -74,7 +75,21 @@ fn checked(cli: &Cli, location: &Location) -> Result<Option<(Bundle, Vec<Problem
 /// The bundle and its warnings.
 pub fn validated(bundle: Bundle) -> Result<(Bundle, Vec<Problem>), Failure> {
     bundle.check_names()?;
-    let warnings = bundle.validate()?;
+    let mut warnings = bundle.validate()?;
+    // It may be checked on a machine that is not the one to run it.
+    for (name, upstream) in &bundle.manifest().upstream {
+        let path = upstream.ca.as_ref().and_then(|ca| callgate_policy::absolute_path(ca, bundle.site()).ok());
+        let fault = path.and_then(|path| callgate_net::tls::trusted(Some(path.as_ref()), false).err());
+        let problem = |fault| {
+            Problem::new(
+                &bundle.site().manifest,
+                &bundle.source().manifest,
+                name.span(),
+                format!("its calls will fail here: {fault}"),
+            )
+        };
+        warnings.extend(fault.map(problem));
+    }
     Ok((bundle, warnings))
 }
 

@@ -128,8 +128,7 @@ fn upstream(bundle: &Bundle) -> Result<String, Failure> {
 
 /// With hooks alone, no process lives long enough to apply the retention.
 fn keep_log(cli: &Cli, bundle: &Bundle, store: &Store) {
-    let log = &bundle.manifest().log;
-    if log.keep_payloads.or(log.keep_records).is_some()
+    if bundle.manifest().log.retains()
         && store.claim(Chore::Retention, Duration::from_hours(24)).unwrap_or(false)
         && let Ok(program) = std::env::current_exe()
     {

@@ -103,7 +103,9 @@ pub fn retain(cli: &Cli, flags: &RetainFlags) -> Result<Found, Failure> {
     if flags.trust_clock {
         keeper.believe_clock(now)?;
     }
-    let (removed, done) = match keeper.retain(&bundle.manifest().log, now, false)? {
+    let retained = keeper.retain(&bundle.manifest().log, now, false);
+    let noted = store.conclude(callgate_ledger::Chore::Retention, retained.is_ok());
+    let (removed, done) = match retained.and_then(|retained| noted.map(|()| retained))? {
         Retained::Done(removed) => (removed, format!("Removed {}.", describe(removed))),
         Retained::Off => (Removed::default(), "The active bundle sets no retention in [log], so all is kept.".into()),
         Retained::Paused(doubt) => {

@@ -48,6 +48,7 @@ pub fn stdio(cli: &Cli, who: &Who, only: Option<&str>, this_project: bool) -> Re
 pub fn http(cli: &Cli, flags: &Serve) -> Result<Found, Failure> {
     let location = cli.location()?;
     let bundle = compile(&location, None)?;
+    let connections = process::room_for_connections(http::MAX_CONNECTIONS);
     let anonymous =
         flags.anonymous.clone().map(|agent| Who { agent, user: None, task: None }.caller(&bundle)).transpose()?;
     process::run(MOST_THREADS, async {
@@ -74,8 +75,13 @@ pub fn http(cli: &Cli, flags: &Serve) -> Result<Found, Failure> {
         let indexes = flags.console.is_some() || !gate.ledger().store().home().is_shared();
         let _upkeep = indexes.then(|| super::search::Upkeep::start(gate.ledger().store())).transpose()?;
         let (hosts, origins) = (flags.allow_host.clone(), flags.allow_origin.clone());
-        let options =
-            http::Options { routes: Some(Arc::new(Assistant::new(Arc::clone(&gate)))), anonymous, hosts, origins };
+        let options = http::Options {
+            connections,
+            routes: Some(Arc::new(Assistant::new(Arc::clone(&gate)))),
+            anonymous,
+            hosts,
+            origins,
+        };
         http::serve(Arc::clone(&gate), listener, options, stop).await;
         gate.close().await;
         Ok(Found::Nothing)

@@ -14,15 +14,23 @@ pub fn run(cli: &Cli) -> Result<Found, Failure> {
     let (status, unset) = (store.status()?, Log::default());
     let bundle = store.active()?.map(|_| store.active_bundle()).transpose()?;
     let settings = bundle.as_ref().map_or(&unset, |bundle| &bundle.manifest().log);
-    let retains = settings.keep_payloads.or(settings.keep_records).is_some();
+    let retains = settings.retains();
     let doubt = if retains { store.clock_doubt()? } else { None };
     let low = "the disk is nearly full, and calls are refused once it is; `log erase` and `log prune` free room";
+    let failed = store.failing_under(settings)?.into_iter();
     let warnings = [
         status.disk.is_some_and(Disk::is_low).then(|| low.to_owned()),
         doubt.map(|doubt| format!("retention is paused: {doubt}")),
         status.unswept.then(|| "traces of a removal may be in the files; `callgate log retain` wipes them".to_owned()),
     ];
-    let warnings: Vec<_> = warnings.into_iter().flatten().collect();
+    let warnings: Vec<_> = warnings
+        .into_iter()
+        .flatten()
+        .chain(
+            failed
+                .map(|chore| format!("the last {chore} failed; the diagnostics of the process that tried it say why")),
+        )
+        .collect();
     let retention = if doubt.is_some() {
         "paused"
     } else if retains {

@@ -104,6 +104,17 @@ fn checkpoints_come_once_a_period_and_at_a_stop_and_no_tool_reaches_them() {
 }
 
 #[test]
+fn a_checkpoint_that_cannot_be_written_is_an_alarm_until_one_is() {
+    let rig = rig(r#"checkpoint = { every = "1s", file = "absent/checkpoints.jsonl" }"#);
+    let _server = rig.serve();
+    let is_alarmed =
+        || String::from_utf8_lossy(&rig.run(&["log", "status"]).stdout).contains("the last checkpoint failed");
+    eventually(is_alarmed);
+    std::fs::create_dir(rig.dir.join("absent")).unwrap();
+    eventually(|| !is_alarmed());
+}
+
+#[test]
 fn a_running_process_applies_retention() {
     let rig = rig("keep_payloads = \"500ms\"\nkeep_records = \"2s\"");
     let server = rig.serve();

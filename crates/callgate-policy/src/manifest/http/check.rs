@@ -34,16 +34,17 @@ impl Upstream {
     }
 
     fn check_api(&self) -> Result<(), String> {
-        let Some(base) = self.http.as_ref().and(self.address()) else {
-            let has_any = !self.post.is_empty() || self.inject != Inject::default() || self.plain_http;
-            return unless(has_any, "`post`, `inject` and `plain_http` need `http`");
-        };
-        unless(base.query().or(base.fragment()).is_some(), "its address has a query; put that in each `request`")?;
-        check_path(base.path())?;
         unless(
             self.exposes_credentials(),
             "its credentials would cross the network in the clear; use https, or set `plain_http = true`",
         )?;
+        let Some(base) = self.http.as_ref().and(self.address()) else {
+            let has_any =
+                !self.post.is_empty() || self.inject != Inject::default() || (self.plain_http && self.url.is_none());
+            return unless(has_any, "`post` and `inject` need `http`, and `plain_http` an address");
+        };
+        unless(base.query().or(base.fragment()).is_some(), "its address has a query; put that in each `request`")?;
+        check_path(base.path())?;
         check_keys(
             self.headers.keys().map(Spanned::get_ref).chain(self.inject.query.keys()).chain(self.inject.body.keys()),
         )?;
@@ -73,7 +74,9 @@ impl Upstream {
     /// Whether a credential would leave this machine unencrypted, with no word from the manifest that it may.
     pub fn exposes_credentials(&self) -> bool {
         let is_clear = self.address().is_some_and(|url| url.scheme() != "https" && !is_loopback(&url));
-        is_clear && !self.plain_http && self.settings().any(|setting| !matches!(setting, Setting::Text(_)))
+        is_clear
+            && !self.plain_http
+            && (self.oauth.is_some() || self.settings().any(|setting| !matches!(setting, Setting::Text(_))))
     }
 }
 

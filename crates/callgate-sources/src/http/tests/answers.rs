@@ -55,3 +55,22 @@ async fn a_time_out_closes_the_connection() {
     let closed = async { listener.accept().await?.0.read_to_end(&mut Vec::new()).await };
     tokio::time::timeout(PATIENCE, closed).await.unwrap().unwrap();
 }
+
+#[tokio::test]
+async fn a_scope_field_that_no_row_has_is_a_failure_and_one_that_is_null_is_not() {
+    let server = Server::start(|_| {
+        ok(r#"[{"id": 1, "site": {"slug": "waw"}, "rack": null}, {"id": 2, "site": {"slug": "krk"}, "rack": null}]"#)
+    })
+    .await;
+    let count = async |place: &str| {
+        let (request, sink) = (
+            request(&format!(r#"path = "/h", fields = {{ id = "id", site = "{place}" }}"#)),
+            Collector::new((9, 1 << 20), Some(("site".into(), vec!["waw".into()]))),
+        );
+        server.api("").fetch(&request, &Default::default(), PATIENCE, sink).await.ok().map(|rows| rows.count)
+    };
+    assert_eq!(
+        [count("site.slug").await, count("site.slugg").await, count("rack.site").await],
+        [Some(1), None, Some(0)]
+    );
+}

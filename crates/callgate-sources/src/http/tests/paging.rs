@@ -61,3 +61,28 @@ async fn paging_that_stops_early_says_so() {
     }
     assert_eq!(outcome(5, "path = \"/h\"").await, (2, true, 1));
 }
+
+#[tokio::test]
+async fn a_missing_page_or_a_repeated_cursor_is_the_end_unless_more_were_promised() {
+    let server = Server::start(|received| match (received.param("page").as_deref(), received.param("from")) {
+        (Some("2"), _) => with(404, ("a", "b"), "{}"),
+        (_, from) => {
+            ok(json!({ "data": Vec::from_iter(from.is_none().then(|| json!({ "id": 1 }))), "mark": "m", "total": 9 }))
+        }
+    })
+    .await;
+    let read = async |page: &str| {
+        fetch(
+            &server.api(""),
+            &format!(r#"path = "/h", rows = "data", fields = ["id"], page = {{ {page} }}"#),
+            json!({}),
+        )
+        .await
+        .ok()
+        .map(|(_, cut)| cut)
+    };
+    let (numbered, marked) = (r#"by = "number", param = "page""#, r#"by = "cursor", next = "mark", param = "from""#);
+    assert_eq!([read(numbered).await, read(marked).await], [Some(false); 2]);
+    assert_eq!(read(&format!("{numbered}, total = \"total\"")).await, None);
+    assert_eq!(read(&format!("{marked}, total = \"total\"")).await, Some(true));
+}

@@ -89,7 +89,11 @@ impl Prober<'_> {
 
     /// The rows, or why there are none to look at.
     async fn rows(&mut self, tool: &Tool, attributes: Attributes) -> Result<Vec<Value>, String> {
-        match self.call(&tool.id, arguments(tool), Some(attributes)).await.ok_or("the gate failed")? {
+        self.rows_for(tool, arguments(tool), attributes).await
+    }
+
+    async fn rows_for(&mut self, tool: &Tool, arguments: Value, attributes: Attributes) -> Result<Vec<Value>, String> {
+        match self.call(&tool.id, arguments, Some(attributes)).await.ok_or("the gate failed")? {
             Judged { ran: Some(Ran { reply: Ok((reply, _)), .. }), .. } => {
                 let result: Value = serde_json::from_slice(reply.bytes()).unwrap_or_default();
                 let note = || {
@@ -122,10 +126,13 @@ impl Prober<'_> {
         }
         let is_numeric = real.as_ref().is_some_and(|(_, values)| values.iter().all(Value::is_number));
         let nobody = if is_numeric { json!(i16::MIN) } else { json!("callgate-doctor-nowhere") };
-        let strangers = match self.rows(tool, only(vec![nobody])).await {
+        let mut strangers = match self.rows(tool, only(vec![nobody.clone()])).await {
             Ok(rows) => rows,
             Err(why) => return Line::unknown("scope", format!("{id}: {why}")),
         };
+        for arguments in with_each_option(tool) {
+            strangers.extend(self.rows_for(tool, arguments, only(vec![nobody.clone()])).await.unwrap_or_default());
+        }
         if strangers.iter().any(says_something) {
             return Line::fail(
                 "scope",
@@ -162,6 +169,17 @@ impl Prober<'_> {
 
 fn arguments(tool: &Tool) -> Value {
     tools::sample(tool.definition(&tool.name).get("inputSchema").unwrap_or(&Value::Null))
+}
+
+/// A filter that is left out may be the one that opens the scope.
+fn with_each_option(tool: &Tool) -> Vec<Value> {
+    let (definition, least) = (tool.definition(&tool.name), arguments(tool));
+    let all = definition.pointer("/inputSchema/properties").and_then(Value::as_object).into_iter().flatten();
+    let with = |(name, schema): (&String, &Value)| {
+        let mut members = least.as_object().cloned().unwrap_or_default();
+        members.insert(name.clone(), tools::sample(schema)).is_none().then(|| members.into())
+    };
+    all.filter_map(with).collect()
 }
 
 /// A count over no rows is still a row, of zeros and nulls.
