@@ -1,7 +1,7 @@
 """Times each command, endpoint and console page at one size and at ten times that size.
 
-The large side has 1,000 tools with a rule each, 10,000 callers, 30,000 decisions, and messages of 10 MB. It needs tests/
-on PYTHONPATH for the scripted server and the console's client.
+The large side has 1,000 tools with a rule each, 10,000 callers, 30,000 decisions, and messages of 10 MB. It needs
+tests/ on PYTHONPATH for the scripted server.
 """
 
 import argparse
@@ -37,7 +37,7 @@ SCHEMA = {
 }
 WORDS = {
     "Polish": "zażółć gęślą jaźń pociąg do Łodzi odjeżdża o 7:45 z peronu trzeciego, opóźnienie może ulec zmianie.",
-    "Persian": "قطار تهران ساعت ۷:۴۵ از سکوی سوم حرکت می‌کند و ممکن است ۱۵ دقیقه تأخیر داشته باشد.",
+    "Persian": "قطار تهران ساعت ۷:۴۵ از سکوی سوم حرکت می‌کند و ممکن است ۱۵ دقیقه تأخیر داشته باشد.",  # noqa: RUF001
 }
 
 

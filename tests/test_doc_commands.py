@@ -40,7 +40,9 @@ def commands(page: Path) -> list[str]:
 @pytest.fixture
 def desk(bundle: Bundle) -> Iterator[Desk]:
     home = bundle.folder.parent
-    bundle.env |= {"PATH": f"{bundle.binary.parent}:{bundle.env['PATH']}", "HOME": str(home), "BROWSER": "true"}
+    (home / "bin").mkdir()
+    (home / "bin/callgate").symlink_to(bundle.binary)
+    bundle.env |= {"PATH": f"{home}/bin:{bundle.env['PATH']}", "HOME": str(home), "BROWSER": "true"}
     command = json.dumps([node_peer("mcp-server-filesystem"), "."])
     manifest = MANIFEST.replace("COMMAND", command).replace("[agent.reporting]", "task.triage = {}\n[agent.reporting]")
     bundle.write("callgate.toml", manifest + OPERATIONS.replace("PARAMS", PARAMS))

@@ -69,7 +69,7 @@ def test_stateless_faults_have_their_own_codes_and_lists_are_private(stand: Stan
 def test_the_upstream_gets_headers_made_from_what_was_judged(stand: Stand) -> None:
     upstream = stand.upstream("up", SCRIPT, prefix="up_")
     upstream.settings["tool"]["echo"]["targets"] = {"path": "path"}
-    stand.agents = {"anna": {"tools": ["up.echo"], "paths": ["docs"]}}
+    stand.agents = {"anna": {"tools": ["up.echo"], "paths": ["."]}}
     stand.load()
     client = stand.connect()
     arguments = {"region": "żółć\r\nX: y", "dry": True, "shard": 7, "path": "docs/x/../a"}
