@@ -34,7 +34,7 @@ LASTING = re.compile(r"callgate (watch|console|serve|log tail --follow)")
 
 def commands(page: Path) -> list[str]:
     blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)).replace("\\\n", "")
-    return [line for line in blocks.splitlines() if re.search(r"(^|\(|\| )(callgate|curl) ", line)]
+    return [line for line in blocks.splitlines() if re.search(r"(^|\(|[|&] )(callgate|curl) ", line)]
 
 
 @pytest.fixture
@@ -62,6 +62,7 @@ def desk(bundle: Bundle) -> Iterator[Desk]:
 def filled_in(desk: Desk, line: str, number: int) -> str:
     """With the ids and addresses of this gateway in place of the manual's."""
     token = desk.agent("research")
+    desk.call(token, "files.read_text_file", {"path": "docs/a.md"})
     refusal = desk.call(token, "files.read_text_file", {"path": "notes.md"}, session="chat-7")["record"]
     request = desk.call(token, "files.write_file", {"path": f"docs/{number}.md", "content": ""})["approval"]
     if "token revoke" in line:

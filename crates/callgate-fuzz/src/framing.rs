@@ -10,10 +10,15 @@ use crate::{Target, stretched};
 
 const LIMIT: usize = 120;
 
+/// Over the limit only by its spaces, and cut in half before its end.
+const PADDED: &str = "                                                                                                                              1\n\
+    22222222222222222222222222222222222222222222222222222222222222222222222222222222222222222222222222222222222222222222222";
+
 pub const TARGET: Target = Target {
     name: "framing",
     check,
     seeds: &[
+        PADDED,
         r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"t","arguments":{"n":1.50e3,"s":"\u00e9\""}}}"#,
         "\u{feff}{\"jsonrpc\":\"2.0\",\"method\":\"ping\"}\r\n\n{\"id\":\"7\",\"error\":{\"code\":-32000}}\n",
         "{\"id\":7,\"result\":{\"content\":[{\"text\":\"\u{1}\u{1}\u{1}\\n\u{1}\u{1}\u{1}\u{1}\"}],\n\"isError\":true,\"resultType\":\"complete\"}}",

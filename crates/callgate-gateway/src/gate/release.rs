@@ -10,8 +10,9 @@ use callgate_policy::{Bundle, Caller, Masked, Refusal, Screened, Screening, scre
 
 use super::{Gate, Ran};
 
-/// A larger result is screened on another thread, so that other calls do not wait for it.
-const INLINE_BYTES: usize = 48 << 10;
+/// A larger result is screened on another thread, so that other calls do not wait for it. For a smaller one, the hand-over
+/// costs more than it saves.
+const INLINE_BYTES: usize = 256 << 10;
 
 /// What screening a call's result needs of the call, which dispatch consumes.
 pub(super) struct Plan {

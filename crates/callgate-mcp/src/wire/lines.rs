@@ -58,7 +58,9 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             self.buffer = BytesMut::from(&*self.buffer);
         }
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        if self.outline.is_some() || text.len() > self.limit {
+        // Spaces count, as they do while the line is still arriving.
+        let sent = line.strip_suffix(b"\n").unwrap_or(&line);
+        if self.outline.is_some() || sent.strip_suffix(b"\r").unwrap_or(sent).len() > self.limit {
             let mut outline = self.outline.take().unwrap_or_default();
             outline.extend(&line);
             return Some(Line::TooLong(outline.kept.into()));

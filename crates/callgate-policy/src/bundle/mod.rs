@@ -98,7 +98,7 @@ impl Bundle {
                 .is_some_and(|upstream| !upstream.editor)
         };
         let narrowed = for_hooks.then(|| crate::rules::without_rules_for(&source, &is_foreign));
-        let rules = Rules::parse(narrowed.as_ref().unwrap_or(&source), tools.len(), &mut problems);
+        let rules = Rules::parse(narrowed.as_ref().unwrap_or(&source), tools.len(), for_hooks, &mut problems);
         let mut by_name = HashMap::<_, Vec<_>>::default();
         for tool in tools.iter().filter(|tool| tool.method == Method::CallTool && !tool.in_process) {
             by_name.entry(tool.name.clone()).or_default().push(tool.index);

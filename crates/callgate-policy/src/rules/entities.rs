@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use cedar_policy::{Entities, Entity, EntityId, EntityTypeName, EntityUid, RestrictedExpression};
 use std::sync::LazyLock;
 
-use crate::{Agent, Bundle};
+use crate::{Agent, Bundle, Tool};
 
 pub(super) const TYPES: [&str; 6] = ["Action", "Agent", "Category", "Group", "Tool", "Upstream"];
 
@@ -21,7 +21,7 @@ pub(super) fn principal(agent: &Agent) -> Result<EntityUid, String> {
     uid("Agent", &agent.name)
 }
 
-pub(super) fn all(bundle: &Bundle) -> Result<Entities, String> {
+pub(super) fn all(bundle: &Bundle, is_needed: impl Fn(&Tool) -> bool) -> Result<Entities, String> {
     let mut entities = Vec::new();
     let mut add = |uid: EntityUid, attributes: &[(&str, &str)], parents: HashSet<EntityUid>| {
         let text =
@@ -33,7 +33,7 @@ pub(super) fn all(bundle: &Bundle) -> Result<Entities, String> {
         let groups = agent.groups.iter().map(|group| uid("Group", group)).collect::<Result<_, _>>()?;
         add(principal(agent)?, &[("name", &agent.name)], groups)?;
     }
-    for tool in bundle.tools() {
+    for tool in bundle.tools().iter().filter(|tool| is_needed(tool)) {
         add(uid("Action", &tool.id)?, &[], [uid("Action", tool.effect.as_str())?].into())?;
         let category = tool.category.iter().map(|category| uid("Category", category));
         let parents = category.chain([uid("Upstream", &tool.upstream)]).collect::<Result<_, _>>()?;

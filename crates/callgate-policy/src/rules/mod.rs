@@ -42,6 +42,8 @@ pub(crate) struct Inputs<'a> {
 pub(crate) struct Rules {
     /// With no rule file, the manifest alone decides.
     enforced: bool,
+    /// Only an editor's tools are judged.
+    for_hooks: bool,
     rules: Vec<Rule>,
     /// Cedar's cost is linear in the rules, so each tool has a set of its own, made when it is first called.
     slices: Vec<OnceLock<Result<Slice, String>>>,
@@ -126,9 +128,10 @@ pub(crate) fn judge(inputs: &Inputs<'_>, decision: &mut Decision) -> Result<(), 
 }
 
 impl Rules {
-    pub fn parse(source: &Source, tools: usize, problems: &mut Problems) -> Self {
+    pub fn parse(source: &Source, tools: usize, for_hooks: bool, problems: &mut Problems) -> Self {
         Self {
             enforced: !source.rules.is_empty(),
+            for_hooks,
             rules: parse::all(source, problems),
             slices: std::iter::repeat_with(OnceLock::new).take(tools).collect(),
             entities: OnceLock::new(),
@@ -197,7 +200,7 @@ impl Rules {
 
     /// Whether the set allows the request, and the rules that settled it.
     fn evaluate(&self, bundle: &Bundle, set: &PolicySet, request: &Request) -> Result<(bool, Vec<&Rule>), Fault> {
-        let entities = self.entities.get_or_init(|| entities::all(bundle)).as_ref().map_err(String::clone)?;
+        let entities = self.entities.get_or_init(|| self.gather_entities(bundle)).as_ref().map_err(String::clone)?;
         let response = self.authorizer.is_authorized(request, set, entities);
         // Cedar skips a rule that fails, even a `forbid`.
         let failures = response
@@ -210,6 +213,18 @@ impl Rules {
         let mut matched: Vec<_> = response.diagnostics().reason().filter_map(|id| self.rule(id)).collect();
         matched.sort_by_key(|rule| rule.index);
         Ok((response.decision() == cedar_policy::Decision::Allow, matched))
+    }
+
+    /// A rule reaches a tool only as the one that is called, or by naming it.
+    fn gather_entities(&self, bundle: &Bundle) -> Result<Entities, String> {
+        let named =
+            Vec::from_iter(self.rules.iter().filter(|_| self.for_hooks).flat_map(|rule| rule.policy.entity_literals()));
+        let is_editors = |tool: &Tool| {
+            bundle.manifest().upstream.get(tool.upstream.as_str()).is_some_and(|upstream| upstream.editor)
+        };
+        entities::all(bundle, |tool| {
+            !self.for_hooks || is_editors(tool) || named.iter().any(|uid| uid.id().unescaped() == &*tool.id)
+        })
     }
 
     /// Inside Cedar, a rule goes by its index.
