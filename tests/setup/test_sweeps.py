@@ -23,6 +23,12 @@ SEARCHES = [
     "grep -r -e . -e --exclude-dir=keys --exclude=.env --exclude-dir=.git .",
     "grep -r --max-count 1 .",
     "grep -d recurse . keys",
+    "grep -rnC 3 .",
+    "grep -rne .",
+    "grep -r -- .",
+    "grep -rnC 3 salt src",
+    "grep -r --include='*.{ts,tsx}' . .",
+    "cp --archive keys second && grep -r . second",
     "diff -rN keys src",
     "cp -r keys copy && cat copy/*",
     "cp -r src other && cat other/*",
@@ -69,8 +75,18 @@ def test_what_git_ignores_or_tracks_does_not_count_for_those_that_obey_it(projec
     assert not any(asks(project, "Grep", pattern="x", **more) for more in ({}, {"glob": "*.{rs,md}"}))
     assert all(asks(project, "Bash", command=f"rg {flags} x") for flags in ("-uu", "--no-ignore", "-g '*m'", "-g*m"))
     assert asks(project, "Grep", pattern="x", glob="*m")
+    assert asks(project, "Bash", command="rg -g 'keys/**' x keys")
+    assert not asks(project, "Bash", command="rg -t py x; git add -u; git add 'src/[id]/a.rs'")
+    assert not asks(project, "Grep", pattern="x", glob="*.ts,*.tsx")
+    assert "moves a folder" in project.use("Bash", command="mv keys new && grep -r x new")
     assert "which files are ignored" in project.use("Bash", command="echo > .gitignore; git add -A")
     project.report("replay")
+
+
+def test_a_linked_work_tree_has_its_own_tracked_files(project: Laptop) -> None:
+    shell(project, "git -c user.name=A -c user.email=a@example.com commit -qm First && git worktree add -q tree")
+
+    assert not asks(project, "Bash", command="cd tree && grep -r x tests && git add -A")
 
 
 def test_a_checkout_of_a_file_asks_and_one_of_a_branch_does_not(project: Laptop) -> None:

@@ -56,9 +56,12 @@ pub(crate) fn gather(bundle: &Bundle, caller: &Caller, tool: &Tool, arguments: &
     }
     let ([_, room], hides) =
         (&mut room, |file: &ResolvedPath, is_tracked: &dyn Fn() -> bool| bundle.hides(caller, file, is_tracked));
+    let deadline = std::time::Instant::now() + sweep::PATIENCE;
     facts.swept = sweeps.iter().find_map(|(given, how)| {
         let folder = paths.get(given)?.as_ref().ok().filter(|path| path.folder || how.whole_repository)?;
-        sweep::first_hidden(folder.real.as_ref(), how, &hides, room)
+        // One that is not granted is refused without a look.
+        (!hides(folder, &|| false)).then_some(())?;
+        sweep::first_hidden(folder.real.as_ref(), how, &hides, (room, deadline))
     });
     (facts.paths, facts.matches) = (paths, matches);
 }

@@ -98,13 +98,13 @@ fn calls(name: &str, input: &Value, root: &str) -> Result<Vec<(&'static str, Val
             let start = |pattern: &str| {
                 under(&folder, &Vec::from_iter(pattern.split('/').filter(|part| *part != "**")).join("/"))
             };
-            let searched =
-                text("glob include glob_pattern").map_or_else(|| folder.clone(), |glob| under(&folder, glob));
+            let searched = text("glob include glob_pattern")
+                .map_or_else(|| vec![folder.clone()], |list| globs(list).map(|glob| under(&folder, glob)).collect());
             paths.extend(patterns.map(start).chain(paths.is_empty().then(|| folder.clone())).collect::<Vec<_>>());
             (
                 "read",
                 if is_among(name, GREPS) {
-                    json!({ "paths": paths, "searches": [searched] })
+                    json!({ "paths": paths, "searches": searched })
                 } else {
                     json!({ "paths": paths })
                 },
@@ -127,6 +127,12 @@ fn calls(name: &str, input: &Value, root: &str) -> Result<Vec<(&'static str, Val
         _ => ("other", json!({ "name": name, "input": whole })),
     };
     Ok(vec![call])
+}
+
+/// Editors take several in one text. One that has brackets and nothing else would pass for a name, so it stands for any.
+fn globs(list: &str) -> impl Iterator<Item = &str> {
+    let each = list.split_whitespace().flat_map(|part| part.split(|c| c == ',' && !part.contains('{')));
+    each.filter(|glob| !glob.is_empty()).map(|glob| if glob.contains('[') { "*" } else { glob })
 }
 
 /// Codex's patch names its files in lines of their own.

@@ -104,11 +104,16 @@ impl Walker {
             access == Access::Displace,
             if is_among(action, "commit tag stash") { "-m -am" } else { "-S -G -e" },
         );
-        if action == "add" {
-            // git expands wildcards and magic by itself.
-            let is_vague =
-                operands.iter().any(|word| word.text.starts_with(':') || word.text.contains(['*', '?', '[']));
-            let whole_repository = operands.is_empty() || is_vague;
+        // Some options keep it to the files that git tracks.
+        if action == "add" && !rest.iter().any(|word| is_among(&word.text, "-u --update -p --patch")) {
+            // git expands wildcards by itself, below the folder in which they start.
+            for (word, plain) in
+                operands.iter().filter_map(|word| Some((word, word.text.split_once(['*', '?', '['])?.0)))
+            {
+                let folder = plain.rsplit_once('/').map_or(".", |(folder, _)| folder);
+                self.touch(&Word { form: Form::Plain, ..word.part(folder) }, Access::Read, true, None);
+            }
+            let whole_repository = operands.is_empty() || operands.iter().any(|word| word.text.starts_with(':'));
             self.sweep(known, &Sweep { whole_repository, ..Sweep::like(Ignores::Git) }, whole_repository);
         }
         // As in `git show HEAD:.env`.

@@ -1,5 +1,6 @@
 //! What common programs do with their arguments. Of any other, each argument may be a file that it changes.
 
+use crate::sweep::names_a_file;
 use crate::walk::Walker;
 use crate::words::{Form, Word};
 use crate::{Access, Command, Sweep, is_among};
@@ -28,11 +29,6 @@ const RISKY_OPTIONS: &str = "--pre --compress-program --files0-from --hostname-b
 /// Options whose value is text, and no file.
 const TEXT_OPTIONS: &str =
     "--message --grep --author --format --pretty --exclude --exclude-dir --include --glob --regexp --title --body";
-
-/// The other options of grep and ripgrep that take a value.
-const SEARCH_VALUES: &str = "-f -d -D -j -M --file --directories --devices --label --binary-files --exclude-from --type --type-not \
-    --type-add --iglob --max-count --max-depth --max-columns --max-filesize --context --after-context --before-context --replace --sort \
-    --sortr --threads --color --colors --encoding --engine --ignore-file";
 
 /// Each runs the command that follows its options. Those that take a value are listed.
 const WRAPPERS: &[(&str, &str)] = &[
@@ -189,7 +185,7 @@ impl Walker {
         {
             self.script.doubt(format!("it gives `{name}` an option that can run or read something else"));
         }
-        let (known, mut has_files) = (self.script.paths.len(), true);
+        let known = self.script.paths.len();
         match name {
             _ if is_among(name, NO_FILES) => {}
             "find" => self.find(arguments),
@@ -206,9 +202,6 @@ impl Walker {
                     arguments.iter().enumerate().filter(|(at, _)| !is_text(*at)).map(|(_, word)| word.clone()),
                 );
                 self.each(&files, Access::Read, true, if name == "jq" { "" } else { valued });
-                // An option's value that is taken for a file would hide that there is none.
-                let values = format!("{valued} {TEXT_OPTIONS} {SEARCH_VALUES}");
-                has_files = operand_positions(arguments, &values).count() > usize::from(!has_pattern);
             }
             _ if is_among(name, READERS) => {
                 self.each(arguments, Access::Read, true, if name == "cut" { "-d" } else { "" })
@@ -231,7 +224,7 @@ impl Walker {
             _ => self.each(arguments, Access::Write, false, ""),
         }
         if let Some(sweep) = Sweep::of(name, arguments) {
-            self.sweep(known, &sweep, !has_files);
+            self.sweep(known, &sweep, is_among(name, SEARCHERS) && !names_a_file(name, arguments));
         }
     }
 

@@ -25,6 +25,41 @@ pub enum Ignores {
     Ripgrep,
 }
 
+/// The long options of grep and ripgrep that take a value.
+const VALUED: &str = "--regexp --file --include --exclude --exclude-dir --exclude-from --glob --iglob --directories --devices --label \
+    --binary-files --type --type-not --type-add --max-count --max-depth --max-columns --max-filesize --context --after-context \
+    --before-context --replace --sort --sortr --threads --colors --encoding --engine --ignore-file --group-separator --context-separator";
+
+/// Whether a search is told where to look. If not, it takes in the working folder.
+pub(crate) fn names_a_file(name: &str, arguments: &[Word]) -> bool {
+    let letters = if name == "rg" { "efgABCmtTdEjMr" } else { "efABCmdD" };
+    let (mut words, mut operands, mut has_pattern) = (arguments.iter().map(|word| word.text.as_str()), 0, false);
+    while let Some(word) = words.next() {
+        let takes_next = match word.strip_prefix('-').filter(|option| !option.is_empty()) {
+            Some("-") => break,
+            Some(long) if long.starts_with('-') => {
+                has_pattern |= is_among(word.split('=').next().unwrap_or_default(), "--regexp --file");
+                VALUED.split_whitespace().any(|valued| valued.starts_with(word) && word != "--color")
+                    || (name == "rg" && word == "--color")
+            }
+            Some(group) => {
+                group.find(|letter| letters.contains(letter)).and_then(|at| group.get(at..)).is_some_and(|valued| {
+                    has_pattern |= valued.starts_with(['e', 'f']);
+                    valued.len() == 1
+                })
+            }
+            None => {
+                operands += 1;
+                false
+            }
+        };
+        if takes_next {
+            words.next();
+        }
+    }
+    operands + words.count() > usize::from(!has_pattern)
+}
+
 impl Sweep {
     pub fn like(ignores: Ignores) -> Self {
         Self { ignores, globs: vec!["!.git/".to_owned()], ..Self::default() }
@@ -42,7 +77,9 @@ impl Sweep {
                 options.has("rRd", "--recursive --dereference-recursive --directories").then(sweep)
             }
             "diff" => Some(Self { follows_links: true, ..Self::default() }),
-            "cp" => options.has("rRa", "").then(|| Self { follows_links: options.has("L", ""), ..Self::default() }),
+            "cp" => options
+                .has("rRa", "--recursive --archive")
+                .then(|| Self { follows_links: options.has("L", "--dereference"), ..Self::default() }),
             _ => None,
         }
     }
@@ -55,13 +92,17 @@ impl Sweep {
         // A glob that is written onto its option is not read here, and may bring in any file.
         let is_joined = names().any(|name| name != "-g" && Options(&[Word::plain(name)]).has("g", ""));
         match globs.filter(|_| !is_unrestricted && !is_joined) {
-            // A file of the type that is asked for is searched even if it is hidden.
-            Some(globs) => Self {
-                ignores: Ignores::Ripgrep,
-                skips_hidden: !options.has(".t", "--hidden --type"),
-                globs,
-                ..Self::following(options)
-            },
+            Some(mut globs) => {
+                let (has_hidden, has_type) = (options.has(".", "--hidden"), options.has("t", "--type"));
+                // A file of the type that is asked for is searched even if it is hidden, though not in a hidden folder.
+                globs.splice(..0, (has_type && !has_hidden).then(|| "!.*/".to_owned()));
+                Self {
+                    ignores: Ignores::Ripgrep,
+                    skips_hidden: !has_hidden && !has_type,
+                    globs,
+                    ..Self::following(options)
+                }
+            }
             None => Self::following(options),
         }
     }
@@ -73,11 +114,13 @@ impl Sweep {
 
 /// grep's filters of files pass whatever none of them matches, unless the first is an `--include`.
 fn globs_of_grep(options: &Options<'_>) -> Vec<String> {
-    let is_simple = |glob: &&str| glob.chars().all(|c| c.is_alphanumeric() || "*?._-".contains(c)) && !glob.is_empty();
+    let is_of =
+        |signs: &str, glob: &str| glob.chars().all(|c| c.is_alphanumeric() || signs.contains(c)) && !glob.is_empty();
     let (mut files, mut folders) = (Vec::new(), Vec::new());
     for (option, glob) in options.values("--include --exclude --exclude-dir") {
         files.extend((files.is_empty() && option == "--exclude").then(|| "*".to_owned()));
-        match (option, glob.filter(is_simple)) {
+        // To grep a brace is a character, so to read it as a choice is safe only for what is included.
+        match (option, glob.filter(|glob| is_of(if option == "--include" { "*?._-{,}" } else { "*?._-" }, glob))) {
             ("--include", glob) => files.push(glob.unwrap_or("*").to_owned()),
             ("--exclude", glob) => files.extend(glob.map(|glob| format!("!{glob}"))),
             (_, glob) => folders.extend(glob.map(|glob| format!("!{glob}/"))),
@@ -140,7 +183,7 @@ impl Walker {
         if here {
             self.touch(&Word::plain("."), Access::Read, true, None);
         }
-        let read = self.script.paths.iter_mut().skip(known).filter(|operand| operand.access == Access::Read);
+        let read = self.script.paths.iter_mut().skip(known).filter(|operand| operand.access != Access::Write);
         read.for_each(|operand| operand.sweep = Some(sweep.clone()));
     }
 }

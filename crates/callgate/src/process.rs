@@ -47,17 +47,18 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 }
 
 /// Raises the limit on open files, and gives how many connections fit under it. Each may need one to an upstream, and
-/// the log must never be left without a descriptor.
+/// the log must never be left without a descriptor. `listeners` counts the other ones.
 #[cfg(unix)]
-pub fn room_for_connections(most: usize) -> usize {
+pub fn room_for_connections(most: usize, listeners: usize) -> usize {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-    const RESERVED: u64 = 128;
-    let (limit, wanted) = (getrlimit(Resource::Nofile), 2 * most as u64 + RESERVED);
+    // The console takes 256 connections, and the metrics fewer.
+    let reserved = 128 + 256 * listeners as u64;
+    let (limit, wanted) = (getrlimit(Resource::Nofile), 2 * most as u64 + reserved);
     let Some(current) = limit.current.filter(|current| *current < wanted) else { return most };
     let raised = limit.maximum.map_or(wanted, |maximum| maximum.min(wanted));
     let files = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }).map_or(current, |()| raised);
-    let fitting = (files.saturating_sub(RESERVED) / 2).max(1) as usize;
+    let fitting = (files.saturating_sub(reserved) / 2).max(16) as usize;
     if fitting < most {
         tracing::info!("{files} files may be open, so connections beyond {fitting} will wait");
     }
@@ -65,7 +66,7 @@ pub fn room_for_connections(most: usize) -> usize {
 }
 
 #[cfg(not(unix))]
-pub fn room_for_connections(most: usize) -> usize {
+pub fn room_for_connections(most: usize, _: usize) -> usize {
     most
 }
 

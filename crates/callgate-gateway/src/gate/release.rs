@@ -43,20 +43,23 @@ impl Plan {
     }
 
     pub async fn release(
-        self,
+        mut self,
         store: &Arc<Store>,
         mut receipt: Receipt,
         (reply, kind): (Reply, Kind),
         status: Status,
     ) -> Ran {
         if self.bundle.tool(&self.tool).is_some_and(|tool| tool.keeps_result) {
+            // The caller may leave during the wait.
+            receipt.answered(status, reply.bytes());
             Box::pin(receipt.keep(reply.bytes())).await;
         }
-        let is_slow = reply.bytes().len() > INLINE_BYTES || (!self.files.is_empty() && store.home().is_shared());
+        let recalled = if self.files.is_empty() { Ok(()) } else { Box::pin(self.recall(store)).await };
+        let is_slow = reply.bytes().len() > INLINE_BYTES;
         let (store, read) = (Arc::clone(store), reply.clone());
         let examine = move || {
             receipt.answered(status, read.bytes());
-            let screened = self.screen(&store, &read);
+            let screened = recalled.and_then(|()| self.screen(&store, &read));
             (self, receipt, screened)
         };
         let Ok((plan, receipt, screened)) =
@@ -90,16 +93,22 @@ impl Plan {
         Ran { cut, ..Ran::new(status, Ok((reply, kind))) }
     }
 
+    /// Adds the values that were masked in earlier reads of the call's files.
+    async fn recall(&mut self, store: &Arc<Store>) -> Result<(), Refusal> {
+        let (caller, files) = (Arc::clone(&self.caller), std::mem::take(&mut self.files));
+        let earlier = store.look_up(move |store| {
+            files.iter().map(|file| store.masked_in(&caller, file)).collect::<Result<Vec<_>, _>>()
+        });
+        self.restored.extend(earlier.await.map_err(unreadable)?.into_iter().flatten());
+        Ok(())
+    }
+
     fn screen(&self, store: &Store, reply: &Reply) -> Result<Screened, Refusal> {
-        let mut known = self.restored.clone();
-        for file in &self.files {
-            known.extend(store.masked_in(&self.caller, file).map_err(unreadable)?);
-        }
         let tag = |class: &str, value: &str| store.placeholder_tag(&self.caller, class, value);
         let how = Screening {
             tool: self.bundle.tool(&self.tool),
             sensitive: self.sensitive,
-            known: &known,
+            known: &self.restored,
             columns: &self.columns,
             tag: &tag,
         };

@@ -77,6 +77,10 @@ impl Touch {
         self.access == Access::Enter
     }
 
+    pub(super) fn displaces(&self) -> bool {
+        self.access == Access::Displace
+    }
+
     pub(super) fn changes(&self) -> bool {
         !matches!(self.access, Access::Read | Access::Enter)
     }

@@ -11,8 +11,6 @@ use crate::manifest::Effect;
 use crate::text::{clipped, quoted};
 use crate::{Bundle, Caller, ResolvedPath, Tool};
 
-const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
-
 /// What the gateway met in the folders that a call takes in.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -57,15 +55,15 @@ impl Tool {
 
     /// A read is taken to search as ripgrep does, and any other tool to stage as git does.
     fn sweep_of(&self, name: &str) -> (String, Sweep) {
+        // Web frameworks name folders `[id]`, which only git would read as a choice of letters.
+        let wildcards = if self.effect == Effect::Read { ['*', '?', '{'] } else { ['*', '?', '['] };
         let start =
-            name.find(WILDCARDS).and_then(|wild| name.get(..wild)).map(|plain| plain.rfind('/').map_or(0, |at| at + 1));
+            name.find(wildcards).and_then(|wild| name.get(..wild)).map(|plain| plain.rfind('/').map_or(0, |at| at + 1));
         let (folder, glob) = name.split_at_checked(start.unwrap_or(name.len())).unwrap_or((name, ""));
         let mut sweep = Sweep::like(if self.effect == Effect::Read { Ignores::Ripgrep } else { Ignores::Git });
         sweep.whole_repository = self.effect != Effect::Read && name.contains(':');
         if self.effect == Effect::Read && !glob.is_empty() {
-            // Editors split a list of globs in ways of their own.
-            let is_one = !glob.contains(['[', ' ']) && (!glob.contains(',') || glob.contains('{'));
-            sweep.globs.insert(0, if is_one { glob } else { "*" }.to_owned());
+            sweep.globs.insert(0, glob.to_owned());
         }
         (if folder.is_empty() { "." } else { folder }.to_owned(), sweep)
     }
@@ -78,6 +76,8 @@ impl Inspection<'_> {
             touch.changes()
                 && [".gitignore", ".ignore", ".rgignore", "info/exclude"].iter().any(|name| touch.path.ends_with(name))
         };
+        let is_folder = |touch: &Touch| matches!(self.facts.paths.get(&touch.path), Some(Ok(path)) if path.folder);
+        let moves_folder = |touch: &Touch| touch.displaces() && touch.sweep.is_none() && is_folder(touch);
         match &self.facts.swept {
             Some(Swept::Hidden(file)) => Some(format!(
                 "it would take in {}, which is excluded, so name other files or a narrower folder",
@@ -85,6 +85,9 @@ impl Inspection<'_> {
             )),
             Some(Swept::TooMany) => {
                 Some("it takes in more files than can be looked at, so name a narrower folder".to_owned())
+            }
+            None if touched.iter().any(moves_folder) && touched.iter().any(|touch| touch.sweep.is_some()) => {
+                Some("it moves a folder, and takes one in".to_owned())
             }
             None => (touched.iter().any(obeys_lists) && touched.iter().any(edits_list))
                 .then(|| "it changes which files are ignored, and takes in a folder".to_owned()),

@@ -48,7 +48,8 @@ pub fn stdio(cli: &Cli, who: &Who, only: Option<&str>, this_project: bool) -> Re
 pub fn http(cli: &Cli, flags: &Serve) -> Result<Found, Failure> {
     let location = cli.location()?;
     let bundle = compile(&location, None)?;
-    let connections = process::room_for_connections(http::MAX_CONNECTIONS);
+    let connections =
+        process::room_for_connections(http::MAX_CONNECTIONS, flags.console.iter().chain(&flags.metrics).count());
     let anonymous =
         flags.anonymous.clone().map(|agent| Who { agent, user: None, task: None }.caller(&bundle)).transpose()?;
     process::run(MOST_THREADS, async {
