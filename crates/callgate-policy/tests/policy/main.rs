@@ -1,8 +1,10 @@
 //! The pure gates, on bundles made in memory.
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
 
+mod approval;
 mod data;
 mod declared;
+mod edges;
 mod json;
 mod loading;
 mod rig;
