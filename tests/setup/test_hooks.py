@@ -223,7 +223,9 @@ def test_a_request_is_announced_on_the_desktop(laptop: Laptop) -> None:
 def test_a_rule_that_names_another_tool_holds_in_a_hook(laptop: Laptop) -> None:
     other = '[upstream.app]\nin_process = true\ntool.pay = { effect = "write", category = "money" }\n'
     laptop.write("callgate.toml", (laptop.folder / "callgate.toml").read_text() + other)
-    rule = 'forbid (principal, action == Action::"editor.read", resource) when { Tool::"app.pay" in Category::"money" };'
+    rule = (
+        'forbid (principal, action == Action::"editor.read", resource) when { Tool::"app.pay" in Category::"money" };'
+    )
     laptop.write("more.cedar", f"permit (principal, action, resource);\n{rule}")
     laptop.run("reload")
 

@@ -126,3 +126,27 @@ fn a_querys_columns_say_which_bare_numbers_may_be_identities() {
     assert_eq!(columns("SELECT * FROM klienci LIMIT 1"), ["pesel"]);
     assert!(columns("SELECT * FROM firms").is_empty() && columns("SELECT id FROM klienci LIMIT 1").is_empty());
 }
+
+#[test]
+fn a_call_may_name_ten_thousand_targets_and_no_more() {
+    let schema = takes(json!({ "all": { "type": "array", "items": { "type": "string" } } }));
+    let bundle = one_tool(r#"effect = "read", targets.all = "name""#, schema, "names = [\"*\"]", None).unwrap();
+    assert_eq!(
+        [10_000, 10_001].map(|count| reason(&bundle, json!({ "all": vec!["a"; count] }))),
+        ["allowed", "scope-target"]
+    );
+}
+
+#[test]
+fn a_declared_path_that_cannot_be_resolved_is_refused() {
+    let schema = takes(json!({ "path": { "type": "string" } }));
+    let bundle = one_tool(r#"effect = "read", targets.path = "path""#, schema, "paths = [\".\"]", None).unwrap();
+    let facts = Facts { paths: [("a".to_owned(), Err("it loops".to_owned()))].into(), ..Facts::default() };
+    let refusal = inspect(&bundle, &call("up.t", json!({ "path": "a" })), &facts).scope.unwrap();
+    assert_eq!((refusal.reason, refusal.message.contains("it loops")), (Reason::ScopeTarget, true));
+}
+
+#[test]
+fn a_payload_leaves_out_only_a_recollection_that_is_empty() {
+    assert!(Recalled::default().is_empty() && !Recalled { inbox_full: true, ..Recalled::default() }.is_empty());
+}

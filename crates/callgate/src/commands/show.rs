@@ -40,6 +40,9 @@ pub fn run(store: &Arc<Store>, id: &str, json: bool) -> Result<(), Failure> {
             let payload = entry.payload.as_deref().and_then(|payload| serde_json::from_str(payload).ok());
             explain(&record.id, &decision, payload.as_ref())?;
             row("approval", record.links.approval.as_deref().unwrap_or_default())?;
+            let approval = record.links.approval.as_deref().map(|id| store.approval(id)).transpose()?.flatten();
+            let votes = approval.iter().filter(|_| awaits_outcome).flat_map(|approval| &approval.request.votes);
+            row("approved by", &Vec::from_iter(votes.map(|vote| vote.by.name.as_str())).join(", "))?;
             row("exchange", record.links.exchange.as_deref().unwrap_or_default())?;
             let outcome = outcome.and_then(|entry| {
                 serde_json::from_str::<Record<'_, Outcome>>(&entry.record).ok().map(|record| record.body)
