@@ -43,8 +43,11 @@ commands = ["echo"]
 
 
 class Gateway:
-    def __init__(self, address: str, token: str, pid: int) -> None:
-        self.address, self.token, self.pid = address, token, pid
+    def __init__(self, bundle: Bundle, address: str, pid: int, *caller: str) -> None:
+        self.bundle, self.address, self.token, self.pid = bundle, address, bundle.token("a", *caller), pid
+
+    def as_user(self, name: str) -> "Gateway":
+        return Gateway(self.bundle, self.address, self.pid, "--user", name)
 
     def connect(self, head: str, body: bytes = b"") -> socket.socket:
         stream = socket.create_connection(("127.0.0.1", int(self.address.rpartition(":")[2])), PATIENCE)
@@ -59,6 +62,11 @@ class Gateway:
     def ask(self, tool: str, **arguments: object) -> Json:
         with closing(Api(self.address, self.token)) as api:
             return (api.call if tool.startswith("up.") else api.decide)(tool, arguments)
+
+    def has_read_all(self) -> bool:
+        port = f":{int(self.address.rpartition(':')[2]):04X}"
+        sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+        return all(row[4] == "00000000:00000000" for row in sockets if port in row[1] + row[2] and row[3] == "01")
 
     def still_serves(self) -> bool:
         return self.ask("app.query", sql="SELECT 1")["decision"] == "allow"
@@ -77,7 +85,7 @@ def gateway(binary: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[
     limited = ["sh", "-c", f'ulimit -n {FILES} && exec "$0" serve --listen 127.0.0.1:0', str(binary)]
     with listening(limited, bundle.folder, environment) as (process, address):
         resource.prlimit(process.pid, resource.RLIMIT_DATA, (MEMORY, MEMORY))
-        yield Gateway(address, bundle.token("a"), process.pid)
+        yield Gateway(bundle, address, process.pid)
     assert process.returncode == 0
     assert bundle.report("log", "verify")["decisions"] == bundle.report("replay")["matched"]
 
@@ -139,12 +147,21 @@ def test_a_head(gateway: Gateway) -> None:
         assert stream.recv(12) == b"HTTP/1.1 431"
 
 
-def test_large_messages_together_do_not_crowd_out_small_ones(gateway: Gateway) -> None:
+def test_large_messages_crowd_out_neither_small_ones_nor_another_caller(gateway: Gateway) -> None:
     large = json.dumps({"tool": "app.query", "arguments": {"sql": "SELECT 1"}}) + " " * (4 << 20)
+    second, third = gateway.as_user("second"), gateway.as_user("third")
+
+    def take_share(caller: Gateway) -> None:
+        for _ in range(8):
+            unfinished.enter_context(caller.connect(f"Content-Length: {MESSAGE}", bytes(MESSAGE - 1)))
+        until(gateway.has_read_all)
+        assert caller.post(large).startswith("HTTP/1.1 503")
+
     with ExitStack() as unfinished:
-        for _ in range(16):
-            unfinished.enter_context(gateway.connect(f"Content-Length: {MESSAGE}", bytes(MESSAGE - 1)))
-        assert "too many large messages" in until(lambda: (reply := gateway.post(large)).split()[1] == "503" and reply)
+        take_share(gateway)
+        assert '"allow"' in third.post(large)
+        take_share(second)
+        assert "too many large messages" in third.post(large)
         assert gateway.still_serves()
     until(lambda: '"allow"' in gateway.post(large))
 

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callgate_gateway::http::{Listener, Stream, read_body};
+use callgate_gateway::http::{Listener, Stream, read_small_body};
 use http::{HeaderValue, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -17,7 +17,7 @@ use crate::exchange::{Problem, Response};
 use crate::{Console, route};
 
 const MAX_CONNECTIONS: usize = 256;
-const MAX_BODY_BYTES: usize = 64 << 10;
+const MAX_HEAD_BYTES: usize = 64 << 10;
 
 /// The agents' listener draws on the same pool of blocking threads, so the console may take only a few.
 pub(crate) const MAX_AT_WORK: usize = 4;
@@ -60,7 +60,7 @@ impl Console {
             Ok::<_, Infallible>(response)
         });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_BODY_BYTES);
+        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
         if timeout(CONNECTION_LIFE, &mut connection).await.is_err() {
             connection.as_mut().graceful_shutdown();
@@ -71,7 +71,7 @@ impl Console {
     async fn answer(self: &Arc<Self>, request: http::Request<Incoming>) -> Result<Response, Problem> {
         self.guard.check(&request).map_err(|(code, message)| Problem::new(StatusCode::FORBIDDEN, code, message))?;
         let (head, body) = request.into_parts();
-        let body = read_body(&head.headers, body, MAX_BODY_BYTES).await;
+        let body = read_small_body(&head.headers, body).await;
         let body = body.map_err(|unread| Problem::new(unread.status, unread.cause, unread.message))?;
         let work = async {
             let (place, console) = (Arc::clone(&self.at_work).acquire_owned().await.ok()?, Arc::clone(self));

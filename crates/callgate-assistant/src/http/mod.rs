@@ -6,9 +6,8 @@ mod openai;
 use std::sync::Arc;
 
 use callgate_gateway::Identity;
-use callgate_gateway::http::{Handling, Request, Response, Routes, json_response, parse_body, problem, read_body};
+use callgate_gateway::http::{Handling, Request, Response, Routes, json_response, parse_body, problem, read_message};
 use callgate_ledger::record::Door;
-use callgate_policy::json::MAX_MESSAGE_BYTES;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 use serde::Deserialize;
@@ -75,7 +74,7 @@ impl Routes for Assistant {
             let (head, body) = request.into_parts();
             let parts = parts(head.uri.path());
             let refuse = self.refusal(head.uri.path());
-            let body = match read_body(&head.headers, body, MAX_MESSAGE_BYTES).await {
+            let body = match read_message(&identity.caller, &head.headers, body).await {
                 Ok(body) => body,
                 Err(unread) => return Ok(refuse(unread.status, unread.cause, &unread.message)),
             };

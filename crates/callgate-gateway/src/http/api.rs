@@ -20,7 +20,7 @@ impl Server {
     pub(super) async fn call(&self, identity: Identity, door: Door, request: Request) -> Result<Response, Rejected> {
         let (head, body) = request.into_parts();
         let read = async {
-            let body = intake::read(&head.headers, body).await?;
+            let body = intake::read_message(&identity.caller, &head.headers, body).await?;
             Ok((self.read_call(&identity, door, &body).await.map_err(Unread::malformed)?, body))
         };
         let ((exchange, call), body) = match read.await {

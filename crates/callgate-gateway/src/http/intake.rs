@@ -1,23 +1,23 @@
 //! Reads request bodies, each within its own limit and all within the memory that the process allows them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use callgate_policy::Caller;
 use callgate_policy::json::MAX_MESSAGE_BYTES;
 use http::header::EXPECT;
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
+
+use super::room::Room;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A body up to this size needs no room, so that large ones cannot crowd out ordinary calls.
 const SMALL_BYTES: usize = 64 << 10;
-
-/// A permit for each byte of the large bodies whose requests are under way.
-static ROOM: Semaphore = Semaphore::const_new(256 << 20);
 
 pub struct Unread {
     pub status: StatusCode,
@@ -25,10 +25,9 @@ pub struct Unread {
     pub message: String,
 }
 
-#[derive(Default)]
 struct Large {
     bytes: Vec<u8>,
-    room: Vec<SemaphorePermit<'static>>,
+    room: Room,
 }
 
 impl AsRef<[u8]> for Large {
@@ -54,17 +53,26 @@ impl Unread {
     }
 }
 
-pub(super) async fn read(headers: &HeaderMap, body: Incoming) -> Result<Bytes, Unread> {
-    read_body(headers, body, MAX_MESSAGE_BYTES).await
+/// A caller's whole message. It keeps its room until it is dropped, so hold it for as long as what was parsed from it.
+pub async fn read_message(from: &Arc<Caller>, headers: &HeaderMap, body: Incoming) -> Result<Bytes, Unread> {
+    read(Some(from), headers, body, MAX_MESSAGE_BYTES).await
 }
 
-/// A whole body of at most `limit` bytes. It keeps its room until it is dropped, so hold it for as long as what was
-/// parsed from it.
-pub async fn read_body(headers: &HeaderMap, mut body: Incoming, limit: usize) -> Result<Bytes, Unread> {
+/// A whole body that is small enough to be read before its sender is known.
+pub async fn read_small_body(headers: &HeaderMap, body: Incoming) -> Result<Bytes, Unread> {
+    read(None, headers, body, SMALL_BYTES).await
+}
+
+async fn read(
+    from: Option<&Arc<Caller>>,
+    headers: &HeaderMap,
+    mut body: Incoming,
+    limit: usize,
+) -> Result<Bytes, Unread> {
     let (unread, is_being_sent) = if body.size_hint().lower() > limit as u64 {
         (Unread::too_large(limit), !headers.contains_key(EXPECT))
     } else {
-        match timeout(BODY_TIMEOUT, collect(&mut body, limit)).await {
+        match timeout(BODY_TIMEOUT, collect(from, &mut body, limit)).await {
             Ok(Ok(bytes)) => return Ok(bytes),
             Ok(Err(unread)) => (unread, true),
             Err(_) => {
@@ -79,8 +87,8 @@ pub async fn read_body(headers: &HeaderMap, mut body: Incoming, limit: usize) ->
     Err(unread)
 }
 
-async fn collect(body: &mut Incoming, limit: usize) -> Result<Bytes, Unread> {
-    let (mut whole, mut paid) = (Large::default(), SMALL_BYTES);
+async fn collect(from: Option<&Arc<Caller>>, body: &mut Incoming, limit: usize) -> Result<Bytes, Unread> {
+    let mut whole = Large { bytes: Vec::new(), room: Room::new(from) };
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|error| Unread::malformed(format!("the body cannot be read: {error}")))?;
         let data = frame.into_data().unwrap_or_default();
@@ -92,9 +100,8 @@ async fn collect(body: &mut Incoming, limit: usize) -> Result<Bytes, Unread> {
             return Ok(data);
         }
         // Room is taken as bytes come, since to announce a length costs a sender nothing.
-        while paid < size {
-            whole.room.push(ROOM.try_acquire_many(SMALL_BYTES as u32).map_err(|_| Unread::busy())?);
-            paid += SMALL_BYTES;
+        if size > SMALL_BYTES && !whole.room.grow_to(size) {
+            return Err(Unread::busy());
         }
         whole.bytes.extend_from_slice(&data);
     }

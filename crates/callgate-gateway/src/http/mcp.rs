@@ -46,7 +46,10 @@ impl Server {
             .map_or_else(|| Client::new(only.map(str::to_owned), None), |session| Arc::clone(&session.client));
         let from = Sender { gate: Arc::clone(&self.gate), identity, door: Door::McpHttp, client, presence: None };
         match (&head.method, id.zip(session.as_ref())) {
-            (&Method::POST, _) => self.post(from, &head.headers, intake::read(&head.headers, body).await).await,
+            (&Method::POST, _) => {
+                let body = intake::read_message(&from.identity.caller, &head.headers, body).await;
+                self.post(from, &head.headers, body).await
+            }
             (&Method::GET, Some((_, session))) => {
                 self.gate.current(&from.identity, Door::McpHttp).await.map(|_| self.notices(from, session))
             }

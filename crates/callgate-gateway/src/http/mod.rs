@@ -9,6 +9,7 @@ mod listener;
 mod mcp;
 pub mod openapi;
 mod response;
+mod room;
 mod sessions;
 mod stall;
 mod status;
@@ -29,7 +30,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 pub use self::guard::Guard;
-pub use self::intake::{Unread, parse as parse_body, read_body};
+pub use self::intake::{Unread, parse as parse_body, read_message, read_small_body};
 pub use self::listener::{Listener, Stream, Tls};
 pub use self::response::{Response, data_stream, json_response, problem};
 use self::sessions::Sessions;
