@@ -139,3 +139,28 @@ async fn a_rewritten_history_cannot_hide_behind_a_pruning_of_older_records() {
     let fault = against(&forged, key, &[kept]).unwrap_err();
     assert!(fault.seq == 4 && fault.message.contains("a checkpoint dates it"), "{fault}");
 }
+
+#[tokio::test]
+async fn a_signed_record_from_another_history_is_named_itself() {
+    let dir = tempdir().unwrap();
+    let story = Story::begin(dir.path());
+    let stolen = copy(dir.path());
+    let forger = Story::begin(stolen.path());
+    story.refund("anna", 901).await;
+    forger.refund("anna", 902).await;
+    forger.refund("anna", 903).await;
+    let (real, forged) = (export(&story.store, false), export(&forger.store, false));
+    let spliced: Vec<_> = real.lines().take(3).chain(forged.lines().skip(3)).collect();
+    assert_eq!(verify(spliced.join("\n").as_bytes(), story.store.public_key()).unwrap_err().seq, 4);
+}
+
+#[tokio::test]
+async fn a_log_that_was_cut_off_before_a_rotation_is_shown_by_the_new_keys_checkpoint() {
+    let dir = tempdir().unwrap();
+    let story = Story::begin(dir.path());
+    let (first, rolled_back) = (story.store.checkpoint().unwrap(), copy(dir.path()));
+    story.store.rotate_key(&story.operator).unwrap();
+    let kept = [first, story.store.checkpoint().unwrap()];
+    let cut = export(&Store::open(rolled_back.path()).unwrap(), false);
+    assert_eq!(against(&cut, story.store.public_key(), &kept).unwrap_err().seq, 3);
+}

@@ -1,9 +1,12 @@
-use callgate_ledger::{Line, Store, Verifier};
+use std::path::Path;
+
+use callgate_ledger::{Entry, Fault, Line, PublicKey, Store, Verifier, read_export};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tempfile::tempdir;
 
 use crate::rig::*;
+use crate::story::Story;
 
 #[tokio::test]
 async fn any_changed_byte_of_an_export_is_detected() {
@@ -72,4 +75,51 @@ async fn the_store_refuses_changes_and_one_that_is_forced_is_detected() {
         Verifier::new(store.public_key()).feed(&lines).unwrap_err().to_string(),
         "record 3: its payload was edited"
     );
+}
+
+async fn pruned_exports(dir: &Path) -> ([Vec<Line>; 2], PublicKey) {
+    let story = Story::begin(dir);
+    story.tell().await;
+    let lines = |payloads| read_export(export(&story.store, payloads).as_bytes()).map(Result::unwrap).collect();
+    ([false, true].map(lines), story.store.public_key().clone())
+}
+
+fn fault_of(lines: &[Line], key: &PublicKey) -> Fault {
+    let mut verifier = Verifier::new(key);
+    verifier.feed(lines).and_then(|()| verifier.finish(true)).unwrap_err()
+}
+
+#[tokio::test]
+async fn a_signature_or_payload_that_was_taken_off_or_a_payload_that_was_added_is_named() {
+    let dir = tempdir().unwrap();
+    let ([plain, full], key) = pruned_exports(dir.path()).await;
+    let mut tried = [0; 2];
+    for (at, line) in full.iter().enumerate() {
+        let Line::Entry(entry) = line else { continue };
+        let said = |lines: &[Line], entry| {
+            fault_of(&[&lines[..at], &[Line::Entry(entry)], &lines[at + 1..]].concat(), &key).to_string()
+        };
+        let about = |flaw| format!("record {}: {flaw}", entry.parse().unwrap().seq);
+        if entry.signature.is_some() {
+            assert_eq!(said(&full, Entry { signature: None, ..entry.clone() }), about("its signature is missing"));
+            tried[0] += 1;
+        }
+        if entry.payload.is_some() {
+            assert_eq!(said(&full, Entry { payload: None, ..entry.clone() }), about("its payload was removed"));
+            assert_eq!(said(&plain, entry.clone()), about("a payload was added to it"));
+            tried[1] += 1;
+        }
+    }
+    assert!(tried[0] > 30 && tried[1] > 5, "{tried:?}");
+}
+
+#[tokio::test]
+async fn a_record_that_was_removed_after_a_pruning_is_named() {
+    let dir = tempdir().unwrap();
+    let ([lines, _], key) = pruned_exports(dir.path()).await;
+    for (at, line) in lines.iter().enumerate() {
+        if let Line::Entry(entry @ Entry { kept: false, .. }) = line {
+            assert_eq!(fault_of(&[&lines[..at], &lines[at + 1..]].concat(), &key).seq, entry.parse().unwrap().seq);
+        }
+    }
 }

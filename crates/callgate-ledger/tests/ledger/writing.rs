@@ -98,6 +98,7 @@ async fn a_store_that_is_locked_gives_no_permit_and_recovers() {
     assert!(matches!(ledger.decide(submission(&ledger, json!({}))).await, Answer::Unavailable(_)));
     db.execute_batch("ROLLBACK").unwrap();
     assert!(decide(&ledger, json!({})).await.permit.is_some());
+    assert_eq!(ledger.fault(), None);
 }
 
 #[tokio::test]
@@ -108,6 +109,7 @@ async fn a_log_whose_file_was_removed_gives_no_permit() {
     assert!(
         matches!(ledger.decide(submission(&ledger, json!({}))).await, Answer::Unavailable(cause) if cause.contains("was removed"))
     );
+    assert!(ledger.fault().unwrap().contains("was removed"));
 }
 
 #[tokio::test]
@@ -128,5 +130,30 @@ fn the_state_is_private() {
     let files = std::fs::read_dir(dir.path()).unwrap().map(|file| file.unwrap().path());
     for path in files.chain([dir.path().to_owned()]) {
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{path:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_stale_call_signs_for_no_outcome() {
+    let dir = tempdir().unwrap();
+    let ledger = start(dir.path());
+    let (decided, old) = (decide(&ledger, json!({})).await, submission(&ledger, json!({})));
+    Store::open(dir.path()).unwrap().activate(&bundle("new"), "operator").unwrap();
+    drop(decided);
+    assert!(matches!(ledger.decide(old).await, Answer::Stale(_)));
+    let last = records(ledger.store()).pop().unwrap();
+    assert_eq!((&last["kind"], &last["signed"]), (&json!("outcome"), &json!(true)));
+}
+
+#[tokio::test]
+async fn a_record_quotes_an_unknown_tool_only_if_that_is_plainly_a_name() {
+    let dir = tempdir().unwrap();
+    let story = Story::begin(dir.path());
+    let (longest, too_long) = ("x".repeat(64), "x".repeat(65));
+    let names = ["shop.find_2-b", "v1234", &longest];
+    for text in names.into_iter().chain(["v12345", &too_long, "files.of.ANNA", "two words", "półka"]) {
+        story.decide("anna", text, json!({}), Default::default()).await;
+        let record = records(&story.store).pop().unwrap();
+        assert_eq!(record["body"]["tool"].as_str(), names.contains(&text).then_some(text));
     }
 }
