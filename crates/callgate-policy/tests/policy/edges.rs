@@ -150,3 +150,24 @@ fn a_declared_path_that_cannot_be_resolved_is_refused() {
 fn a_payload_leaves_out_only_a_recollection_that_is_empty() {
     assert!(Recalled::default().is_empty() && !Recalled { inbox_full: true, ..Recalled::default() }.is_empty());
 }
+
+#[test]
+fn a_spent_budget_says_when_its_oldest_draw_comes_back() {
+    let (bundle, state) = (bundle("budget = { rows = 10, bytes = 100, per = \"1h\" }", ""), &mut State::default());
+    assert!(release(&bundle, rows(10, 1), state, 0));
+    let refusal = query(&bundle, "SELECT id FROM klienci LIMIT 1", state, HOUR / 4).refusal.unwrap();
+    assert!(refusal.message.contains("free in 45 min"), "{}", refusal.message);
+}
+
+#[test]
+fn untrusted_content_lifts_the_memory_axis_unless_the_agent_has_no_memory() {
+    let memory = |declared: u8| {
+        let (bundle, mut state) = (bundle("", &format!("risk.memory = {declared}")), State::default());
+        query(&bundle, "SELECT 1", &mut state, 0);
+        state.labels.insert(Label::Untrusted);
+        query(&bundle, "SELECT 1", &mut state, 0).risk.unwrap().to_string()
+    };
+    for (declared, lifted) in [(0, 0), (1, 2), (2, 3), (3, 3)] {
+        assert!(memory(declared).contains(&format!("memory {lifted}")), "{}", memory(declared));
+    }
+}
