@@ -1,7 +1,7 @@
 //! What the log says of a call that was allowed.
 
 use callgate_ledger::record::Status;
-use callgate_ledger::{Line, Receipt, Store, Verifier};
+use callgate_ledger::{Line, Receipt, Settlement, Store, Verifier};
 use callgate_policy::{Reason, ResultFindings};
 use serde_json::{Value, json};
 use tempfile::tempdir;
@@ -73,4 +73,33 @@ async fn outcomes_that_share_a_commit_share_a_signature_and_a_log_that_ends_with
     verifier.feed(&lines).unwrap();
     let expected = format!("record {}: the log was cut off here: it does not end with a signed record", end + 1);
     assert_eq!(verifier.finish(false).unwrap_err().to_string(), expected);
+}
+
+#[tokio::test]
+async fn a_result_that_came_before_its_caller_left_is_said_to_have_come() {
+    let outcome = outcome_after(|mut receipt| receipt.answered(Status::Ok, b"{}")).await;
+    assert_eq!((&outcome["status"], outcome.get("cause")), (&json!("ok"), None));
+}
+
+#[tokio::test]
+async fn a_result_that_changes_state_is_released_only_with_its_outcome_on_disk() {
+    let dir = tempdir().unwrap();
+    let ledger = start(dir.path());
+    let db = rusqlite::Connection::open(dir.path().join("log.sqlite")).unwrap();
+    let settle = async |hindrance| {
+        let (bundle, call, receipt) = decide(&ledger, json!({})).await.permit.unwrap().spend();
+        db.execute_batch(hindrance).unwrap();
+        let settlement =
+            Settlement { bundle, caller: call.caller, tool: "app.t".into(), file: None, issued: Default::default() };
+        receipt.settle(Status::Cut, ResultFindings::default(), settlement.into()).await.map_err(|no| no.reason)
+    };
+    let last = || records(ledger.store()).pop().unwrap()["body"].take();
+    assert_eq!(settle("").await, Ok(()));
+    assert!(last()["status"] == "cut" && last()["state"].is_i64(), "{}", last());
+
+    let refuse = "CREATE TRIGGER refuse BEFORE INSERT ON records BEGIN SELECT raise(ABORT, 'no'); END";
+    assert_eq!(settle(refuse).await, Err(Reason::RecordUnavailable));
+    db.execute_batch("DROP TRIGGER refuse").unwrap();
+    ledger.close();
+    assert_eq!(last()["status"], "withheld");
 }
