@@ -118,7 +118,8 @@ CREATE TABLE approvals (
 CREATE INDEX approvals_by_call ON approvals (call);
 CREATE INDEX used_approvals ON approvals (used_by) WHERE used_by IS NOT NULL;
 CREATE INDEX live_approvals ON approvals (live_until) WHERE live_until > 0;
-CREATE INDEX live_approvals_by_session ON approvals (session, live_until) WHERE live_until > 0;
+-- Each call of a caller who waits for an approval counts its requests, which this does without reading them.
+CREATE INDEX live_approvals_by_session ON approvals (session, live_until, status, is_pass) WHERE live_until > 0;
 
 -- Masked values, once for each file that they were read from.
 CREATE TABLE placeholders (
