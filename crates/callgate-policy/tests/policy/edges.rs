@@ -171,3 +171,18 @@ fn untrusted_content_lifts_the_memory_axis_unless_the_agent_has_no_memory() {
         assert!(memory(declared).contains(&format!("memory {lifted}")), "{}", memory(declared));
     }
 }
+
+#[test]
+fn a_result_beyond_the_budget_is_an_overfetch() {
+    let (bundle, state) = (bundle("budget = { rows = 10, bytes = 100, per = \"1h\" }", ""), &mut State::default());
+    assert!(!release(&bundle, rows(11, 1), state, 0) && state.overfetched);
+}
+
+#[test]
+fn a_decision_names_its_rules_and_has_a_score_even_for_an_unknown_tool() {
+    let rules = "@id(\"all\") permit (principal, action, resource);";
+    let bundle = one_tool("effect = \"read\"", takes(json!({})), "", Some(rules)).unwrap();
+    let [known, unknown] = ["up.t", "up.none"].map(|tool| judge(&bundle, &call(tool, json!({}))));
+    assert_eq!(json!(known.rules), json!(["all"]));
+    assert_eq!((unknown.reason(), unknown.risk.is_some()), (Reason::ScopeTool, true));
+}
